@@ -1,0 +1,106 @@
+package plans
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+)
+
+// Digest is a SHA-256.
+type Digest [sha256.Size]byte
+
+// DigestOf hashes a key, a token or an account's name.
+func DigestOf(text []byte) Digest { return sha256.Sum256(text) }
+
+// ID is the first half of a digest. Usage is stored under it.
+type ID [2]uint64
+
+// ID shortens the digest.
+func (d *Digest) ID() ID {
+	return ID{binary.LittleEndian.Uint64(d[:]), binary.LittleEndian.Uint64(d[8:])}
+}
+
+// Account is an entry of `accounts`. It holds no pointers, so the collector never scans a large
+// config; its name, plan and limits are read through the Policy.
+type Account struct {
+	// ID comes from the digest of the name.
+	ID     ID
+	name   span
+	limits span
+	// plan is an index into Policy.Plans, or -1.
+	plan int32
+	// MonthStarts is 1 to 31, or 0 where the entry doesn't set it.
+	MonthStarts uint8
+	Mode        Mode
+}
+
+type span struct{ from, to uint32 }
+
+type listedKey struct {
+	digest  Digest
+	account uint32
+}
+
+// Directory holds the listed accounts and keys in flat tables.
+type Directory struct {
+	// Accounts is in the order of the config.
+	Accounts []Account
+
+	names     string
+	overrides []Limit
+	keys      []listedKey
+	// The slots are open-addressed hash tables, a power of two long and at most half full.
+	// Each holds an index plus one, or zero when free.
+	keySlots     []uint32
+	accountSlots []uint32
+}
+
+// KeyCount is the number of listed keys.
+func (d *Directory) KeyCount() int { return len(d.keys) }
+
+// NameOf returns an account's name.
+func (d *Directory) NameOf(a *Account) string { return d.names[a.name.from:a.name.to] }
+
+// OverridesOf returns an account's own `limits`, sorted by the length of their windows.
+func (d *Directory) OverridesOf(a *Account) []Limit { return d.overrides[a.limits.from:a.limits.to] }
+
+// AccountOfKey returns the account that lists the key, or nil.
+func (d *Directory) AccountOfKey(key *Digest) *Account {
+	if len(d.keySlots) == 0 {
+		return nil
+	}
+	if index := *d.keySlot(key); index != 0 {
+		return &d.Accounts[d.keys[index-1].account]
+	}
+	return nil
+}
+
+// AccountByID returns the listed account with that ID, or nil.
+func (d *Directory) AccountByID(id ID) *Account {
+	if len(d.accountSlots) == 0 {
+		return nil
+	}
+	if index := *d.accountSlot(id); index != 0 {
+		return &d.Accounts[index-1]
+	}
+	return nil
+}
+
+// keySlot finds the slot that holds the key, or the free one where it belongs.
+func (d *Directory) keySlot(key *Digest) *uint32 {
+	mask := uint64(len(d.keySlots) - 1)
+	for at := key.ID()[0]; ; at++ {
+		if slot := &d.keySlots[at&mask]; *slot == 0 || d.keys[*slot-1].digest == *key {
+			return slot
+		}
+	}
+}
+
+// accountSlot finds the slot that holds the account, or the free one where it belongs.
+func (d *Directory) accountSlot(id ID) *uint32 {
+	mask := uint64(len(d.accountSlots) - 1)
+	for at := id[0]; ; at++ {
+		if slot := &d.accountSlots[at&mask]; *slot == 0 || d.Accounts[*slot-1].ID == id {
+			return slot
+		}
+	}
+}

@@ -1,0 +1,199 @@
+// Package plans turns a JSON config into an immutable, checked policy.
+//
+// It is compiled into the Wasm module, where every import costs Envoy start-up time.
+package plans
+
+// Policy is a checked config. Nothing may change it after Parse.
+type Policy struct {
+	Name string
+	// Plans is sorted by name.
+	Plans   []*Plan
+	KeyFrom []KeySource
+	// Verified, UnlistedKeys, Anonymous, Admin and Fleet are nil when the config leaves them out.
+	Verified          *Verified
+	UnlistedKeys      *Plan
+	Anonymous         *Plan
+	TrustForwardedFor bool
+	Routes            []Route
+	Refund            StatusSet
+	Response          Response
+	// Mode is never Inherit.
+	Mode      Mode
+	UsagePath string
+	Admin     *Admin
+	// AccessLog prefixes the access log fields. Empty turns them off.
+	AccessLog  string
+	MaxCallers int
+	Fleet      *Fleet
+
+	Directory
+	planByName map[string]*Plan
+}
+
+// Plan returns the plan of that name, or nil.
+func (p *Policy) Plan(name string) *Plan { return p.planByName[name] }
+
+// PlanOf returns the plan that an account's entry sets, or nil if it leaves that to a verified source.
+func (p *Policy) PlanOf(a *Account) *Plan {
+	if a.plan < 0 {
+		return nil
+	}
+	return p.Plans[a.plan]
+}
+
+// Plan is one column of a pricing page. An unlimited plan has no limits.
+// Each list of limits is sorted by the length of its windows.
+type Plan struct {
+	Name string
+	// Index is the plan's place in Policy.Plans.
+	Index  int
+	Limits []Limit
+	PerKey []Limit
+	// Meters is sorted by name.
+	Meters []Meter
+	Mode   Mode
+}
+
+// Meter is a plan's limits on a named extra counter.
+type Meter struct {
+	Name   string
+	ID     MeterID
+	Limits []Limit
+}
+
+// Mode says how much of a decision a client gets to see.
+type Mode uint8
+
+// An account's mode wins over its plan's, and that over the config's.
+const (
+	Inherit Mode = iota
+	Enforce
+	Headers
+	Shadow
+)
+
+// Or returns m, or the fallback where m is Inherit.
+func (m Mode) Or(fallback Mode) Mode {
+	if m == Inherit {
+		return fallback
+	}
+	return m
+}
+
+// KeySource is one place where a key may be. Exactly one of Header and Query is set.
+type KeySource struct {
+	// Header and Scheme are in lower case.
+	Header string
+	Scheme string
+	Query  string
+}
+
+// Verified lists where an earlier filter left what it established. In each list the first present counts.
+type Verified struct {
+	Account     []Property
+	Key         []Property
+	Plan        []Property
+	MonthStarts []Property
+	// DefaultPlan may be nil.
+	DefaultPlan *Plan
+}
+
+// Property is the full path of an Envoy attribute; jwt and ext_authz sources are expanded to one.
+type Property []string
+
+// Route sets what matching requests cost.
+type Route struct {
+	// Path is decoded and normal. A prefix has no trailing slash, so the prefix "/" is "".
+	Path     string
+	IsPrefix bool
+	// Host is in lower case, has no port, and may start with "*.". Empty matches any.
+	Host string
+	// Methods are in upper case. None matches any.
+	Methods []string
+	Exempt  bool
+	Cost    int64
+	// CostHeader is in lower case.
+	CostHeader string
+	// Meters is sorted by name.
+	Meters []MeterCost
+}
+
+// MeterCost is what a route charges to a meter.
+type MeterCost struct {
+	Name   string
+	ID     MeterID
+	Amount int64
+}
+
+// StatusSet is a set of HTTP statuses.
+type StatusSet struct{ bits [10]uint64 }
+
+// Has reports whether the status is in the set.
+func (s *StatusSet) Has(status int) bool {
+	return status >= 0 && status < 64*len(s.bits) && s.bits[status/64]&(1<<(status%64)) != 0
+}
+
+// IsEmpty reports whether the set holds no status.
+func (s *StatusSet) IsEmpty() bool { return *s == StatusSet{} }
+
+// Response shapes the rate limit headers and the filter's own replies.
+type Response struct {
+	Reset ResetFormat
+	// Body is the 429's body; Parse fills in the default.
+	Body []BodyPart
+	// Headers has lower-case names, sorted.
+	Headers [][2]string
+	IETF    bool
+}
+
+// ResetFormat is how X-RateLimit-Reset is written.
+type ResetFormat uint8
+
+// The values of response.reset.
+const (
+	ResetUnix ResetFormat = iota
+	ResetISO
+	ResetSeconds
+)
+
+// BodyPart is a run of compact JSON text and the placeholder that follows it. Any quotes around a
+// placeholder are in the text, so a bare number is a numeric placeholder that has none.
+type BodyPart struct {
+	Text string
+	Then Placeholder
+}
+
+// Placeholder names a value in the 429's body.
+type Placeholder uint8
+
+// The placeholders of response.body.
+const (
+	NoPlaceholder Placeholder = iota
+	LimitPlaceholder
+	RemainingPlaceholder
+	WindowPlaceholder
+	PlanPlaceholder
+	RetryAfterPlaceholder
+	ResetISOPlaceholder
+	ResetUnixPlaceholder
+)
+
+// Admin is the endpoint that reads and resets accounts.
+type Admin struct {
+	// Path has no trailing slash.
+	Path  string
+	Token Digest
+}
+
+// Fleet says how to reach `planlimit serve`.
+type Fleet struct {
+	Cluster string
+	// Exactly one of Token and TokenEnv is set.
+	Token    string
+	TokenEnv string
+	// Fast is "mode": "fast".
+	Fast bool
+	// RefuseOnOutage is "on_outage": "refuse".
+	RefuseOnOutage bool
+	TimeoutMillis  int
+}
