@@ -1,0 +1,76 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+
+	"github.com/spf13/cobra"
+)
+
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+// errReported makes a command fail without a message, because its own report gave the reasons.
+var errReported = errors.New("failure already reported")
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "planlimit",
+		Short: "API rate limits by pricing plan, enforced inside Envoy and Istio",
+		Example: `  planlimit check plans.json
+  planlimit run plans.json --upstream http://localhost:8080
+  planlimit render istio plans.json --image registry.example.com/planlimit:v1`,
+		Version:       version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.AddCommand(
+		newKeyCommand(),
+		newVersionCommand(),
+	)
+	return root
+}
+
+// execute runs one command line and returns its exit code. Commands read and write only through
+// cobra's InOrStdin, OutOrStdout and ErrOrStderr, and stop when cmd.Context() ends.
+func execute(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := newRootCommand()
+	root.SetArgs(append([]string{}, args...)) // given nil, cobra would read os.Args
+	root.SetIn(stdin)
+	root.SetOut(stdout)
+	root.SetErr(stderr)
+
+	// An error before this point is about the command line itself.
+	started := false
+	root.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
+		err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups())
+		started = err == nil
+		return err
+	}
+
+	cmd, err := root.ExecuteContextC(ctx)
+	switch {
+	case err == nil:
+		return 0
+	case errors.Is(err, errReported):
+		return exitFailure
+	case started:
+		cmd.PrintErrf("planlimit: %v\n", err)
+		return exitFailure
+	default:
+		cmd.PrintErrf("planlimit: %v\nRun '%s --help' for usage.\n", err, cmd.CommandPath())
+		return exitUsage
+	}
+}
+
+// printJSON writes a command's --json report.
+func printJSON[Report any](cmd *cobra.Command, report Report) error {
+	encoder := json.NewEncoder(cmd.OutOrStdout())
+	encoder.SetIndent("", "  ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(report)
+}
