@@ -30,6 +30,7 @@ func newRootCommand() *cobra.Command {
 	}
 	root.AddCommand(
 		newKeyCommand(),
+		newPushCommand(),
 		newVersionCommand(),
 	)
 	return root
