@@ -1,0 +1,119 @@
+package plans
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/tidwall/gjson"
+)
+
+var keySourceShape = shape{`{"header": "x-api-key"}`, []string{"header", "scheme", "query"}}
+
+func (p *parser) keySources(list gjson.Result, needed bool) []KeySource {
+	if !list.Exists() {
+		return []KeySource{{Header: defaultKeyHeader}}
+	}
+	items := p.items(list, "["+keySourceShape.example+"]", MaxListItems, "places")
+	if list.IsArray() && len(items) == 0 && needed {
+		p.fail(list, "is empty, so no key would ever be read; add a place such as "+keySourceShape.example)
+	}
+	var sources []KeySource
+	for _, item := range items {
+		failures := p.failures
+		var header, scheme, query gjson.Result
+		p.fields(item, &keySourceShape, &header, &scheme, &query)
+		source := KeySource{Header: p.token(header, "header name"), Scheme: p.token(scheme, "scheme"), Query: p.name(query)}
+		switch {
+		case p.failures > failures:
+			continue
+		case header.Exists() == query.Exists():
+			p.fail(item, `needs exactly one of "header" and "query"; give each place an item of its own`)
+		case query.Exists() && scheme.Exists():
+			p.fail(scheme, `applies to a header only; remove it`)
+		case strings.ContainsAny(source.Query, "?&=#") || hasControl(source.Query):
+			p.fail(query, `is not a parameter's name; write the name alone, such as "api_key"`)
+		}
+		for _, earlier := range sources {
+			if earlier == source {
+				p.fail(item, repeatedField)
+			}
+		}
+		sources = append(sources, source)
+	}
+	return sources
+}
+
+var (
+	verifiedShape = shape{
+		`{"account": {"jwt": "sub"}, "default_plan": "free"}`,
+		[]string{"account", "key", "plan", "month_starts", "default_plan", "jwt_metadata"},
+	}
+	// "header" is known only so that its refusal can say why.
+	sourceShape = shape{`{"jwt": "sub"}`, []string{"jwt", "ext_authz", "property", "header"}}
+)
+
+func (p *parser) verified(value gjson.Result) *Verified {
+	var account, key, plan, monthStarts, defaultPlan, jwtMetadata gjson.Result
+	if !p.fields(value, &verifiedShape, &account, &key, &plan, &monthStarts, &defaultPlan, &jwtMetadata) {
+		return nil
+	}
+	if !account.Exists() {
+		p.failMissing(value, "account", "say where the account's name is, as in "+sourceShape.example)
+	}
+	payload := cmp.Or(p.name(jwtMetadata), defaultJWTMetadata)
+	if hasControl(payload) {
+		p.fail(jwtMetadata, "holds a control character; remove it")
+	}
+	return &Verified{
+		Account:     p.properties(account, payload),
+		Key:         p.properties(key, payload),
+		Plan:        p.properties(plan, payload),
+		MonthStarts: p.properties(monthStarts, payload),
+		DefaultPlan: p.planNamed(defaultPlan),
+	}
+}
+
+func (p *parser) properties(value gjson.Result, payload string) []Property {
+	var properties []Property
+	for _, source := range p.oneOrMore(value, "sources") {
+		properties = append(properties, p.property(source, payload))
+	}
+	return properties
+}
+
+func (p *parser) property(source gjson.Result, payload string) Property {
+	const forgeable = `is written by the client, who could then choose its own account and plan; use "jwt" or "ext_authz"`
+	failures := p.failures
+	var jwt, extAuthz, property, header gjson.Result
+	p.fields(source, &sourceShape, &jwt, &extAuthz, &property, &header)
+	switch {
+	case p.failures > failures:
+	case header.Exists():
+		p.fail(header, forgeable)
+	case jwt.Exists() && !extAuthz.Exists() && !property.Exists():
+		return p.segments(jwt, "metadata", "filter_metadata", "envoy.filters.http.jwt_authn", payload)
+	case extAuthz.Exists() && !jwt.Exists() && !property.Exists():
+		return p.segments(extAuthz, "metadata", "filter_metadata", "envoy.filters.http.ext_authz")
+	case property.Exists() && !jwt.Exists() && !extAuthz.Exists():
+		path := p.segments(property)
+		if len(path) > 0 && strings.HasPrefix(path[0]+".", "request.") {
+			p.fail(property, forgeable)
+		}
+		return path
+	default:
+		p.fail(source, `needs exactly one of "jwt", "ext_authz" and "property"; to try several, write a list of sources`)
+	}
+	return nil
+}
+
+// segments appends one literal name, or a nested path of them, to a property's root.
+func (p *parser) segments(value gjson.Result, root ...string) Property {
+	for _, segment := range p.oneOrMore(value, "names") {
+		name := p.name(segment)
+		if hasControl(name) { // Envoy joins segments with NUL
+			p.fail(segment, "holds a control character; remove it")
+		}
+		root = append(root, name)
+	}
+	return root
+}
