@@ -1,0 +1,221 @@
+package harness
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"net"
+	"os"
+	"path/filepath"
+	"regexp"
+	"runtime"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"github.com/tidwall/gjson"
+	"go.yaml.in/yaml/v3"
+)
+
+// Listener describes a port of an Envoy: HTTP/1.1, HTTP/2 and WebSocket, through the filter to a cluster.
+type Listener struct {
+	// Name is unique in its Envoy; one is made up if it is empty. A Config without a `name` gets this
+	// one, so that listeners don't share usage.
+	Name string
+	// Config is the plugin's JSON. If it is empty, the listener has no planlimit filter.
+	Config string
+	// AsStruct passes Config as a protobuf Struct, which is a mistake.
+	AsStruct bool
+	// Module is the path of the Wasm file. Empty means the shipped one.
+	Module string
+	// VMEnv is the VM's environment. Envoy compiles the module anew for each different one.
+	VMEnv map[string]string
+	// Before and After are the HTTP filters around planlimit; the router comes last.
+	Before, After []string
+	// Cluster takes all requests. Empty means "upstream".
+	Cluster string
+	// Manager holds fields that add to the HTTP connection manager or replace its own, such as
+	// "use_remote_address: false", an access_log or a route_config.
+	Manager string
+}
+
+// Cluster describes a cluster of the given hosts and ports. It speaks HTTP/1.1, or HTTP/2 for a
+// request that came that way.
+func Cluster(name string, addresses ...string) string {
+	return cluster(name, "use_downstream_protocol_config: {http_protocol_options: {}, http2_protocol_options: {}}", addresses)
+}
+
+// HTTP2Cluster is like Cluster, but always speaks HTTP/2, as a gRPC service needs.
+func HTTP2Cluster(name string, addresses ...string) string {
+	return cluster(name, "explicit_http_config: {http2_protocol_options: {}}", addresses)
+}
+
+func cluster(name, protocol string, addresses []string) string {
+	endpoints := make([]string, len(addresses))
+	for i, address := range addresses {
+		colon := strings.LastIndexByte(address, ':')
+		endpoints[i] = fmt.Sprintf("{endpoint: {address: {socket_address: {address: %q, port_value: %s}}}}", address[:colon], address[colon+1:])
+	}
+	return fmt.Sprintf(`
+name: %[1]q
+connect_timeout: 30s
+load_assignment: {cluster_name: %[1]q, endpoints: [{lb_endpoints: [%[2]s]}]}
+typed_extension_protocol_options:
+  envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+    "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+    %[3]s
+`, name, strings.Join(endpoints, ", "), protocol)
+}
+
+// FreeAddress returns a loopback host and port on which nothing listens just now.
+func FreeAddress(tb testing.TB) string {
+	tb.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(tb, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}
+
+// RepoFile reads a file by its path from the top of the checkout.
+func RepoFile(tb testing.TB, path string) string {
+	tb.Helper()
+	content, err := os.ReadFile(filepath.Join(RepoRoot(tb), path))
+	require.NoError(tb, err)
+	return string(content)
+}
+
+// RepoRoot is the top of the checkout.
+func RepoRoot(tb testing.TB) string {
+	tb.Helper()
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(file, "../../..")
+}
+
+// ShippedModule is the path of the module that `make build` wrote.
+func ShippedModule(tb testing.TB) string {
+	tb.Helper()
+	path := filepath.Join(RepoRoot(tb), "build", "planlimit.wasm")
+	require.FileExists(tb, path)
+	return path
+}
+
+// bootstrap takes its stats_tags from envoy.yaml, so tests see the labels that users do.
+func (e *Envoy) bootstrap(tb testing.TB, options Options) string {
+	tb.Helper()
+	clusters := append([]string{Cluster("upstream", e.Upstream.Address)}, options.Clusters...)
+	shipped := toJSON(tb, RepoFile(tb, "envoy.yaml"))
+	return overlay(tb, fmt.Sprintf(`{
+		"node": {"id": "e2e", "cluster": "e2e"},
+		"admin": {"address": {"socket_address": {"address": "127.0.0.1", "port_value": 0}}},
+		"dynamic_resources": {"lds_config": {"path_config_source": {"path": %s}}},
+		"static_resources": {"clusters": [%s]},
+		"stats_config": %s,
+		"overload_manager": %s
+	}`, quote(tb, e.listenerFile()), toJSONList(tb, clusters),
+		gjson.Get(shipped, "stats_config").Raw, gjson.Get(shipped, "overload_manager").Raw), options.Bootstrap)
+}
+
+func (e *Envoy) listenerResources() []byte {
+	return []byte(`{"resources": [` + strings.Join(slices.Collect(maps.Values(e.listeners)), ",") + "]}")
+}
+
+// resource is the listener as Envoy reads it. Its connections go to the workers in turn.
+func (l *Listener) resource(tb testing.TB) string {
+	tb.Helper()
+	filters := slices.Clone(l.Before)
+	if l.Config != "" {
+		filters = append(filters, l.plugin(tb))
+	}
+	filters = append(append(filters, l.After...),
+		`{name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}`)
+	manager := overlay(tb, fmt.Sprintf(`{
+		"@type": "type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager",
+		"stat_prefix": %s,
+		"use_remote_address": true,
+		"upgrade_configs": [{"upgrade_type": "websocket"}],
+		"route_config": {"virtual_hosts": [{"name": "all", "domains": ["*"], "routes": [
+			{"match": {"prefix": "/"}, "route": {"cluster": %s, "timeout": "0s"}}
+		]}]},
+		"http_filters": [%s]
+	}`, quote(tb, l.Name), quote(tb, cmp.Or(l.Cluster, "upstream")), toJSONList(tb, filters)), l.Manager)
+	return fmt.Sprintf(`{
+		"@type": "type.googleapis.com/envoy.config.listener.v3.Listener",
+		"name": %s,
+		"address": {"socket_address": {"address": "127.0.0.1", "port_value": 0}},
+		"enable_reuse_port": false,
+		"connection_balance_config": {"exact_balance": {}},
+		"filter_chains": [{"filters": [{"name": "http", "typed_config": %s}]}]
+	}`, quote(tb, l.Name), manager)
+}
+
+func (l *Listener) plugin(tb testing.TB) string {
+	tb.Helper()
+	config := l.Config
+	if !gjson.Get(config, "name").Exists() {
+		config = strings.Replace(config, "{", `{"name": `+quote(tb, l.Name)+",", 1)
+	}
+	configuration := `{"@type": "type.googleapis.com/google.protobuf.StringValue", "value": ` + quote(tb, config) + "}"
+	if l.AsStruct {
+		configuration = `{"@type": "type.googleapis.com/google.protobuf.Struct", "value": ` + config + "}"
+	}
+	environment, err := json.Marshal(l.VMEnv)
+	require.NoError(tb, err)
+	return fmt.Sprintf(`{"name": "planlimit", "typed_config": {
+		"@type": "type.googleapis.com/envoy.extensions.filters.http.wasm.v3.Wasm",
+		"config": {
+			"name": %s,
+			"failure_policy": "FAIL_RELOAD",
+			"vm_config": {
+				"vm_id": "planlimit", "runtime": "envoy.wasm.runtime.v8",
+				"code": {"local": {"filename": %s}}, "environment_variables": {"key_values": %s}
+			},
+			"configuration": %s
+		}
+	}}`, quote(tb, l.Name), quote(tb, cmp.Or(l.Module, ShippedModule(tb))), environment, configuration)
+}
+
+// overlay sets the top-level fields of one object in another.
+func overlay(tb testing.TB, base, changes string) string {
+	tb.Helper()
+	var fields map[string]json.RawMessage
+	require.NoError(tb, json.Unmarshal([]byte(base), &fields))
+	if changes != "" {
+		require.NoError(tb, json.Unmarshal([]byte(toJSON(tb, changes)), &fields))
+	}
+	merged, err := json.Marshal(fields)
+	require.NoError(tb, err)
+	return string(merged)
+}
+
+// toJSON converts YAML, which Envoy reads far more slowly.
+func toJSON(tb testing.TB, text string) string {
+	tb.Helper()
+	if json.Valid([]byte(text)) {
+		return text
+	}
+	var document any
+	require.NoError(tb, yaml.Unmarshal([]byte(text), &document), text)
+	converted, err := json.Marshal(document)
+	require.NoError(tb, err)
+	return string(converted)
+}
+
+func toJSONList(tb testing.TB, texts []string) string {
+	tb.Helper()
+	converted := make([]string, len(texts))
+	for i, text := range texts {
+		converted[i] = toJSON(tb, text)
+	}
+	return strings.Join(converted, ",")
+}
+
+func quote(tb testing.TB, text string) string {
+	tb.Helper()
+	quoted, err := json.Marshal(text)
+	require.NoError(tb, err)
+	return string(quoted)
+}
+
+func exactly(name string) string { return "^" + regexp.QuoteMeta(name) + "$" }
