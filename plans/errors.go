@@ -11,7 +11,7 @@ import (
 // Error is one mistake in a config. It never holds a key or a token.
 type Error struct {
 	// Path is such as `accounts.acme.keys[1]`. It is empty for the config as a whole.
-	// A name that may be a key is shown as <hidden>.
+	// A name that may be a key is shown as [HiddenName].
 	Path string
 	// Message says what is wrong and how to mend it.
 	Message string
@@ -43,7 +43,8 @@ func (e Errors) Error() string {
 	return strings.Join(lines, "\n")
 }
 
-const hiddenName = "<hidden>"
+// HiddenName stands in a path for a name that may be a key.
+const HiddenName = "<hidden>"
 
 // place is a spot in the config. Only its offset is known while parsing, so a good config pays
 // nothing for paths; one walk at the end fills in the rest.
@@ -156,7 +157,7 @@ func (p *parser) trace(value gjson.Result, path string, places []*place) {
 		case value.IsArray():
 			p.trace(child, path+"["+strconv.Itoa(index)+"]", places[:within])
 		case len(name.Str) > MaxNameBytes || suspect && !isPlainWord(name.Str) || p.isSecret(name.Str):
-			p.trace(child, strings.TrimPrefix(path+"."+hiddenName, "."), places[:within])
+			p.trace(child, strings.TrimPrefix(path+"."+HiddenName, "."), places[:within])
 		default:
 			p.trace(child, JoinPath(path, name.Str), places[:within])
 		}

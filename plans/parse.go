@@ -39,7 +39,7 @@ func Parse(config []byte) (*Policy, error) {
 			` MiB; leave the customers in your auth system, and use "verified"`}}
 	}
 	// A copy would double what a large config costs the VM, which never returns memory.
-	source := unsafe.String(unsafe.SliceData(config), len(config)) //nolint:gosec // only read, and only until Parse returns
+	source := unsafe.String(unsafe.SliceData(config), len(config)) // only read, and only until Parse returns
 	start := len(source) - len(strings.TrimPrefix(source, byteOrderMark))
 
 	syntax := scanner{text: source, at: start}

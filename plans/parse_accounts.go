@@ -57,7 +57,7 @@ func slotsFor(n int) []uint32 { return make([]uint32, 2<<bits.Len32(small(max(n,
 func spanOf(from, to int) span { return span{small(from), small(to)} }
 
 // small narrows a count or an offset.
-func small(n int) uint32 { return uint32(n) } //nolint:gosec // none exceeds MaxConfigBytes
+func small(n int) uint32 { return uint32(n) }
 
 // account reads the entry that is about to be appended. It returns false on passing MaxKeys.
 func (p *parser) account(entry gjson.Result, account *Account, hasVerified bool) bool {
@@ -69,13 +69,13 @@ func (p *parser) account(entry gjson.Result, account *Account, hasVerified bool)
 	wellSpelt, firstKey, firstOverride := p.failures == failures, len(d.keys), len(d.overrides)
 	withinLimit := p.keys(keys)
 	if named := p.planNamed(plan); named != nil {
-		account.plan = int32(named.Index) //nolint:gosec // below MaxPlans
+		account.plan = int32(named.Index)
 	} else if !plan.Exists() && wellSpelt && (!hasVerified || len(d.keys) > firstKey) {
 		p.failMissing(entry, "plan", `name one of "plans" (only an entry with no keys may leave its plan to "verified")`)
 	}
 	d.overrides = p.windows(d.overrides, limits, nil, false)
 	account.limits = spanOf(firstOverride, len(d.overrides))
-	account.MonthStarts = uint8(p.whole(monthStarts, 1, 31, 0)) //nolint:gosec // at most 31
+	account.MonthStarts = uint8(p.whole(monthStarts, 1, 31, 0))
 	account.Mode = p.mode(mode)
 	return withinLimit
 }
@@ -156,5 +156,5 @@ func decodeDigest(text string, into *Digest) bool {
 }
 
 func digestOfString(text string) Digest {
-	return DigestOf(unsafe.Slice(unsafe.StringData(text), len(text))) //nolint:gosec // only read; a copy per key would be garbage
+	return DigestOf(unsafe.Slice(unsafe.StringData(text), len(text))) // only read; a copy per key would be garbage
 }

@@ -178,7 +178,7 @@ func (p *parser) window(name gjson.Result, known []string) Window {
 	case count*uint64(namedWindows[unit]) > MaxWindowDays*secondsPerDay:
 		p.fail(name, "is longer than the limit of "+strconv.Itoa(MaxWindowDays)+" days; shorten it")
 	default:
-		return Window(count) * namedWindows[unit] //nolint:gosec // bounded by the case above
+		return Window(count) * namedWindows[unit]
 	}
 	return 0
 }

@@ -161,7 +161,7 @@ func (w *bodyWriter) template(value gjson.Result) {
 // placeholder leaves other words in braces alone, such as a URL template's, but for a near miss.
 func (w *bodyWriter) placeholder(at gjson.Result, name string) Placeholder {
 	if i := slices.Index(placeholderNames, name); i >= 0 {
-		return Placeholder(i + 1) //nolint:gosec // there are seven
+		return Placeholder(i + 1)
 	}
 	near := nearest(name, placeholderNames)
 	if name == "reset" {

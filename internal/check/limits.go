@@ -1,0 +1,121 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"planlimit/plans"
+)
+
+// idleLimits warns of limits that can never refuse a request which the others would admit.
+func (l *linter) idleLimits() {
+	overriding := map[*plans.Plan][]*plans.Account{}
+	for i := range l.policy.Accounts {
+		account := &l.policy.Accounts[i]
+		overrides, plan := l.policy.OverridesOf(account), l.policy.PlanOf(account)
+		if len(overrides) > 0 {
+			overriding[plan] = append(overriding[plan], account)
+		}
+		for _, limit := range overrides {
+			if tighter, ok := tighterThan(limit, l.limitsOf(plan, account)); ok {
+				l.warnIdle(limit, tighter, "accounts", l.policy.NameOf(account), "limits", limit.Window)
+			}
+		}
+	}
+	charged := map[plans.MeterID]bool{}
+	for _, route := range l.policy.Routes {
+		for _, meter := range route.Meters {
+			charged[meter.ID] = charged[meter.ID] || meter.Amount > 0
+		}
+	}
+	for _, plan := range l.policy.Plans {
+		// An entry with no plan of its own may turn out to be on any.
+		l.idlePlanLimits(plan, overriding[plan], overriding[nil])
+		l.idleMeters(plan, charged)
+	}
+}
+
+func (l *linter) idlePlanLimits(plan *plans.Plan, ownAccounts, otherAccounts []*plans.Account) {
+	for _, limit := range slices.Concat(plan.Limits, plan.PerKey) {
+		tighterAmong := func(accountLimits []plans.Limit) (plans.Limit, bool) {
+			if limit.Counter.PerKey() {
+				return tighterThan(limit, slices.Concat(accountLimits, plan.PerKey))
+			}
+			return tighterThan(limit, accountLimits)
+		}
+		bindsFor := func(account *plans.Account) bool {
+			limits := l.limitsOf(plan, account)
+			_, idle := tighterAmong(limits)
+			return !idle && (limit.Counter.PerKey() || slices.Contains(limits, limit))
+		}
+		if tighter, idle := tighterAmong(plan.Limits); idle &&
+			!slices.ContainsFunc(ownAccounts, bindsFor) && !slices.ContainsFunc(otherAccounts, bindsFor) {
+			l.warnIdle(limit, tighter, stepsTo(plan, limit)...)
+		}
+	}
+}
+
+func (l *linter) idleMeters(plan *plans.Plan, charged map[plans.MeterID]bool) {
+	for _, meter := range plan.Meters {
+		if !charged[meter.ID] {
+			l.warn(`can never bind: no route charges this meter; add it to a route's "meters", or remove it`, "plans", plan.Name, "meters", meter.Name)
+			continue
+		}
+		for _, limit := range meter.Limits {
+			if tighter, ok := tighterThan(limit, meter.Limits); ok {
+				l.warnIdle(limit, tighter, stepsTo(plan, limit)...)
+			}
+		}
+	}
+}
+
+func (l *linter) warnIdle(limit, tighter plans.Limit, steps ...string) {
+	whose := ""
+	if limit.Scope != tighter.Scope {
+		whose = "the account's "
+	}
+	most := tighter.Max * spans(limit.Counter.Window(), tighter.Counter.Window())
+	l.warn(fmt.Sprintf("can never bind: %s%s already admits at most %d in that time; lower it or remove it", whose, describe(tighter), most), steps...)
+}
+
+// limitsOf is a plan's own limits, if there is a plan, under an account's overrides.
+func (l *linter) limitsOf(plan *plans.Plan, account *plans.Account) []plans.Limit {
+	limits := slices.Clone(l.policy.OverridesOf(account))
+	if plan == nil {
+		return limits
+	}
+	for _, limit := range plan.Limits {
+		if !slices.ContainsFunc(limits, func(own plans.Limit) bool { return own.Counter == limit.Counter }) {
+			limits = append(limits, limit)
+		}
+	}
+	return limits
+}
+
+// tighterThan finds another limit that keeps usage within this one. A limit of 0 is left out of it:
+// that is how a plan or an account is shut on purpose.
+func tighterThan(limit plans.Limit, others []plans.Limit) (plans.Limit, bool) {
+	for _, other := range others {
+		if other.Counter != limit.Counter && other.Max > 0 && other.Max <= limit.Max/spans(limit.Counter.Window(), other.Counter.Window()) {
+			return other, true
+		}
+	}
+	return plans.Limit{}, false
+}
+
+// spans is the most windows of one kind that it can take to cover one of another.
+func spans(covered, by plans.Window) int64 {
+	const shortestMonth = 28
+	length := by.Millis()
+	if by == plans.Month {
+		length = shortestMonth * plans.CalendarDay.Millis()
+	}
+	count := (covered.Millis() + length - 1) / length
+	switch {
+	case covered == by:
+		return 1
+	case covered.Slides() && !by.Slides(): // it can straddle midnight
+		return count + 1
+	}
+	return count
+}

@@ -1,0 +1,130 @@
+package configfile
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
+)
+
+// Position is a place in a file. Line and Column count from 1, and are 0 where unknown.
+type Position struct {
+	File   string `json:"file"`
+	Line   int    `json:"line,omitempty"`
+	Column int    `json:"column,omitempty"`
+}
+
+// String gives file:line:column, which editors and terminals follow.
+func (p Position) String() string {
+	switch {
+	case p.Line == 0:
+		return p.File
+	case p.Column == 0:
+		return fmt.Sprintf("%s:%d", p.File, p.Line)
+	}
+	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
+
+// Problem is an error or a warning about a file. It never holds a key.
+type Problem struct {
+	Position
+	// Path is the field within the config, if the problem is about one.
+	Path    string `json:"path,omitempty"`
+	Message string `json:"message"`
+}
+
+// Text is the problem without its position.
+func (p Problem) Text() string {
+	if p.Path == "" {
+		return p.Message
+	}
+	return p.Path + ": " + p.Message
+}
+
+func (p Problem) Error() string { return p.String() + ": " + p.Text() }
+
+func fileProblem(name, message string) Problem {
+	return Problem{Position: Position{File: name}, Message: message}
+}
+
+// Problems is all the mistakes in one config.
+type Problems []Problem
+
+// Error gives one problem a line.
+func (p Problems) Error() string {
+	lines := make([]string, len(p))
+	for i := range p {
+		lines[i] = p[i].Error()
+	}
+	return strings.Join(lines, "\n")
+}
+
+// locator turns an offset in some JSON text into a position in the file that it came from.
+type locator func(offset int) Position
+
+// mark ties an offset to a line and column.
+type mark struct{ offset, line, column int }
+
+// lastMark returns the last of the sorted marks that isn't past the offset.
+func lastMark(marks []mark, offset int) mark {
+	after, _ := slices.BinarySearchFunc(marks, offset+1, func(m mark, offset int) int { return m.offset - offset })
+	return marks[max(after-1, 0)]
+}
+
+// textLocator locates offsets in a file's own text. It also leaves marks within lines, since a
+// large config may be one line with many warnings.
+func textLocator(file, text string) locator {
+	const spacing = 1024
+	var marks []mark
+	return func(offset int) Position {
+		if marks == nil {
+			next := mark{0, 1, 1}
+			marks = append(marks, next)
+			for at, char := range text {
+				if next.offset = at; next.column%spacing == 0 {
+					marks = append(marks, next)
+				}
+				if next.column++; char == '\n' {
+					next = mark{at + 1, next.line + 1, 1}
+					marks = append(marks, next)
+				}
+			}
+		}
+		from := lastMark(marks, offset)
+		return Position{file, from.line, from.column + utf8.RuneCountInString(text[from.offset:offset])}
+	}
+}
+
+// Locate returns the position of a field in a good config, given the names and list indexes that lead
+// to it, and whether the config has it. For a field that is left out, it is that of the nearest parent.
+func (f *Found) Locate(path ...string) (Position, bool) {
+	const rootKey = -1
+	if f.members == nil {
+		f.members = map[int]map[string]gjson.Result{rootKey: {"": gjson.ParseBytes(f.JSON)}}
+	}
+	value := f.members[rootKey][""]
+	for _, step := range path {
+		child, ok := f.membersOf(value)[step]
+		if !ok {
+			return f.locate(value.Index), false
+		}
+		value = child
+	}
+	return f.locate(value.Index), true
+}
+
+// membersOf indexes an object or a list once, so that locating many fields stays linear.
+func (f *Found) membersOf(parent gjson.Result) map[string]gjson.Result {
+	members, ok := f.members[parent.Index]
+	if !ok {
+		members = map[string]gjson.Result{}
+		parent.ForEach(func(name, value gjson.Result) bool {
+			members[name.String()] = value
+			return true
+		})
+		f.members[parent.Index] = members
+	}
+	return members
+}
