@@ -4,6 +4,7 @@ package check
 import (
 	"errors"
 	"io"
+	"slices"
 
 	"planlimit/internal/configfile"
 	"planlimit/plans"
@@ -107,6 +108,13 @@ func summarize(found *configfile.Found) Config {
 	}
 	defaultFor("unlisted_keys", policy.UnlistedKeys)
 	defaultFor("anonymous", policy.Anonymous)
+
+	// The file most likely lists the plans as the pricing page does.
+	slices.SortStableFunc(config.Plans, func(a, b Plan) int {
+		first, _ := found.Locate("plans", a.Name)
+		second, _ := found.Locate("plans", b.Name)
+		return first.Compare(second)
+	})
 	return config
 }
 

@@ -1,7 +1,6 @@
 package check
 
 import (
-	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -28,9 +27,7 @@ func Warnings(found *configfile.Found) configfile.Problems {
 	l.costsAboveLimits()
 	l.identity()
 	l.istio()
-	slices.SortStableFunc(l.warnings, func(a, b configfile.Problem) int {
-		return cmp.Or(a.Line-b.Line, a.Column-b.Column)
-	})
+	slices.SortStableFunc(l.warnings, func(a, b configfile.Problem) int { return a.Compare(b.Position) })
 	return l.warnings
 }
 

@@ -1,6 +1,7 @@
 package configfile
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,6 +26,11 @@ func (p Position) String() string {
 		return fmt.Sprintf("%s:%d", p.File, p.Line)
 	}
 	return fmt.Sprintf("%s:%d:%d", p.File, p.Line, p.Column)
+}
+
+// Compare orders two positions in one file.
+func (p Position) Compare(other Position) int {
+	return cmp.Or(p.Line-other.Line, p.Column-other.Column)
 }
 
 // Problem is an error or a warning about a file. It never holds a key.
