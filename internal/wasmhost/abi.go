@@ -31,7 +31,7 @@ const (
 	pluginConfigBuffer = 7
 )
 
-func size32(n int) uint32 { return uint32(n) } //nolint:gosec // A VM's memory is at most 1 GiB.
+func size32(n int) uint32 { return uint32(n) }
 
 // proxyFunctions is the part of ABI 0.2.1 that a filter on headers needs.
 func proxyFunctions() []hostFunction {
@@ -74,7 +74,7 @@ func (v *vm) log(a args) status {
 }
 
 func (v *vm) wallNanos() uint64 {
-	return uint64(v.proxy.Clock.Now().Add(v.proxy.Skew).UnixNano()) //nolint:gosec // The ABI's time is unsigned.
+	return uint64(v.proxy.Clock.Now().Add(v.proxy.Skew).UnixNano())
 }
 
 func (v *vm) currentTime(a args) status {

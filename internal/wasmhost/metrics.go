@@ -35,7 +35,7 @@ func (v *vm) incrementMetric(a args) status {
 	if m == nil {
 		return statusNotFound
 	}
-	if offset := int64(a[1]); m.isCounter && offset <= 0 { //nolint:gosec // The parameter is signed.
+	if offset := int64(a[1]); m.isCounter && offset <= 0 {
 		return statusBadArgument
 	}
 	m.value += a[1]

@@ -84,7 +84,7 @@ func (p *Proxy) Race(seed uint64, work func(worker int)) {
 		defer stop()
 		runners = append(runners, resume)
 	}
-	random := rand.New(rand.NewPCG(seed, 0)) //nolint:gosec // A race must repeat.
+	random := rand.New(rand.NewPCG(seed, 0))
 	p.Together(func() {
 		for len(runners) > 0 {
 			turn := random.IntN(len(runners))

@@ -18,7 +18,7 @@ const maxRepliesPerCallback = 200
 type vm struct {
 	proxy   *Proxy
 	module  api.Module
-	ctx     context.Context //nolint:containedctx // It only tells host functions which VM calls them.
+	ctx     context.Context
 	exports map[string]api.Function
 	malloc  api.Function
 	// permitted, when set, narrows the host functions that the module may call.

@@ -91,7 +91,7 @@ func (v *vm) clockTime(a args) status {
 	const realtime = 0
 	nanos := v.wallNanos()
 	if a.u32(0) != realtime {
-		nanos = uint64(time.Since(processStart) + v.proxy.Clock.passed) //nolint:gosec // Neither is negative.
+		nanos = uint64(time.Since(processStart) + v.proxy.Clock.passed)
 	}
 	v.put64(a.u32(2), nanos)
 	return statusOK
