@@ -51,6 +51,9 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+    testifylint:
+      # It asks for require in goroutines too, where require must not be used.
+      disable: [require-error]
     thelper:
       # A function that takes t is often a test's body, whose own line numbers are wanted.
       test: {begin: false}
