@@ -1,0 +1,82 @@
+package classify
+
+import "bytes"
+
+// pathOf leaves out a target's query and fragment.
+func pathOf(target []byte) []byte {
+	for i, b := range target {
+		if b == '?' || b == '#' {
+			return target[:i]
+		}
+	}
+	return target
+}
+
+// normalize returns the target's path decoded, with slashes merged and dot segments resolved, and
+// whether that changed it. The path is good until the next call.
+func (r *router) normalize(target []byte) (path []byte, changed bool) {
+	path = pathOf(target)
+	if isPlainlyNormal(path) {
+		return path, false
+	}
+	r.path = resolve(appendUnescaped(r.path[:0], path, '+'))
+	return r.path, !bytes.Equal(r.path, path)
+}
+
+func isPlainlyNormal(path []byte) bool {
+	var last byte
+	for _, b := range path {
+		if b == '%' || last == '/' && (b == '/' || b == '.') {
+			return false
+		}
+		last = b
+	}
+	return true
+}
+
+// reread returns the path as servers see it that drop ;parameters and take \ for /, and whether
+// merging slashes and resolving dots changed that. It returns nil where it would be no different.
+func (r *router) reread(target []byte) (path []byte, changed bool) {
+	raw := pathOf(target)
+	if !bytes.ContainsAny(raw, `;\%`) {
+		return nil, false
+	}
+	r.other = appendUnescaped(r.other[:0], raw, '+')
+	path, inParameter := r.other[:0], false
+	for _, b := range r.other {
+		if b == '/' || b == '\\' {
+			b, inParameter = '/', false
+		}
+		if inParameter = inParameter || b == ';'; !inParameter {
+			path = append(path, b)
+		}
+	}
+	resolved := resolve(path)
+	return resolved, len(resolved) != len(path)
+}
+
+// resolve merges slashes and resolves dot segments in place. Unlike path.Clean, it keeps a final slash.
+func resolve(path []byte) []byte {
+	if len(path) == 0 || path[0] != '/' {
+		return path
+	}
+	out := path[:1]
+	for rest := path[1:]; rest != nil; {
+		var segment []byte
+		switch segment, rest = cut(rest, '/'); string(segment) {
+		case "", ".":
+		case "..":
+			out = out[:bytes.LastIndexByte(out[:max(len(out)-1, 1)], '/')+1]
+		default:
+			if out = append(out, segment...); rest != nil {
+				out = append(out, '/')
+			}
+		}
+	}
+	return out
+}
+
+// isUnder reports whether a path is the prefix, or goes on from it with whole segments.
+func isUnder(path []byte, prefix string) bool {
+	return len(path) >= len(prefix) && string(path[:len(prefix)]) == prefix && (len(path) == len(prefix) || path[len(prefix)] == '/')
+}

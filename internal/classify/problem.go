@@ -1,0 +1,25 @@
+package classify
+
+// Problem is why a request is answered without being counted. Code and Text need no escaping in JSON.
+type Problem struct {
+	Status     int
+	Code, Text string
+	// Admin problems are answered in every mode.
+	Admin bool
+}
+
+// The problems.
+var (
+	NoKey         = &Problem{Status: 401, Code: "unauthorized", Text: "The request has no API key or other credentials."}
+	UnknownKey    = &Problem{Status: 401, Code: "unauthorized", Text: "The API key is not recognised."}
+	TwoKeys       = &Problem{Status: 400, Code: "bad_request", Text: "The request has two different API keys. Send one."}
+	LongKey       = &Problem{Status: 400, Code: "bad_request", Text: "The API key is longer than 4 KiB."}
+	AmbiguousPath = &Problem{Status: 400, Code: "bad_request", Text: "The path is ambiguous. Send it without semicolons and backslashes."}
+
+	AdminToken    = &Problem{Status: 401, Code: "unauthorized", Text: "Send the admin token as a Bearer token.", Admin: true}
+	AdminPath     = &Problem{Status: 404, Code: "not_found", Text: "The admin endpoint serves /accounts/ and a percent-encoded account name.", Admin: true}
+	AdminMethod   = &Problem{Status: 405, Code: "method_not_allowed", Text: "Use GET to read an account, or DELETE to reset it.", Admin: true}
+	AdminAccount  = &Problem{Status: 404, Code: "not_found", Text: "The config has no such account.", Admin: true}
+	AdminPlan     = &Problem{Status: 400, Code: "bad_request", Text: "Name one of the config's plans for this account with ?plan=.", Admin: true}
+	AdminMonthDay = &Problem{Status: 400, Code: "bad_request", Text: "month_starts must be a day from 1 to 31.", Admin: true}
+)

@@ -1,0 +1,91 @@
+package usage
+
+import (
+	"time"
+
+	"planlimit/plans"
+)
+
+const day = 86_400_000
+
+// period is the usage from start up to, but not including, end. Both are UTC midnights.
+type period struct{ start, end, amount int64 }
+
+func (p *period) holds(at int64) bool { return p.start <= at && at < p.end }
+
+// calendar is a calendar window's present period, and the one that was present before it. That one
+// is kept so that a clock that jumps and returns erases nothing.
+type calendar struct{ present, other period }
+
+func (c *calendar) advance(window plans.Window, now int64, billingDay int) {
+	if c.present.holds(now) {
+		return
+	}
+	left, next := c.present, c.other
+	if left.amount > 0 || next.holds(now) {
+		c.other = left
+	}
+	if !next.holds(now) {
+		start, end := PeriodAt(window, now, billingDay)
+		next = period{start: start, end: end}
+		// A new billing day makes a short period, not two that overlap.
+		if c.other.end <= now {
+			next.start = max(start, c.other.end)
+		} else {
+			next.end = min(end, c.other.start)
+		}
+	}
+	if now < left.start {
+		// A clock that steps back earns nothing.
+		next.amount = max(next.amount, left.amount)
+	}
+	c.present = next
+}
+
+func (c *calendar) fallsTo(level int64) int64 {
+	if c.other.start == c.present.end && c.other.amount > level {
+		return c.other.end
+	}
+	return c.present.end
+}
+
+func (c *calendar) adjust(at, delta int64) {
+	switch {
+	case c.present.holds(at):
+		c.present.amount = max(c.present.amount+delta, 0)
+	case c.other.holds(at):
+		c.other.amount = max(c.other.amount+delta, 0)
+	}
+}
+
+func (c *calendar) empties() (at int64) {
+	if c.present.amount > 0 {
+		at = c.present.end
+	}
+	if c.other.amount > 0 {
+		at = max(at, c.other.end)
+	}
+	return at
+}
+
+// PeriodAt returns the bounds of the calendar period that holds a time. A month starts on the
+// billing day, or on its last day if it is too short for that.
+func PeriodAt(window plans.Window, at int64, billingDay int) (start, end int64) {
+	if window == plans.CalendarDay {
+		start = at / day * day
+		return start, start + day
+	}
+	year, month, _ := time.UnixMilli(at).UTC().Date()
+	if start = monthStart(year, month, billingDay); start <= at {
+		return start, monthStart(year, month+1, billingDay)
+	}
+	return monthStart(year, month-1, billingDay), start
+}
+
+func monthStart(year int, month time.Month, billingDay int) int64 {
+	const dayBeforeFirst = 0
+	return min(
+		time.Date(year, month, max(billingDay, 1), 0, 0, 0, 0, time.UTC).UnixMilli(),
+		time.Date(year, month+1, dayBeforeFirst, 0, 0, 0, 0, time.UTC).UnixMilli(),
+	)
+}
