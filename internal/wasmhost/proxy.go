@@ -21,11 +21,13 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"planlimit/internal/wasmbuild"
 )
 
 // Options shapes a Proxy. The zero value is one worker on a clock of its own.
 type Options struct {
-	// Module is the path of the Wasm file.
+	// Module is the path of a Wasm file other than the shipped one.
 	Module string
 	// Workers is the number of VMs that take requests. As in Envoy, one more only ticks.
 	Workers int
@@ -67,6 +69,11 @@ type Proxy struct {
 // New starts a proxy with no plugin. It stops when the test ends.
 func New(tb testing.TB, options Options) *Proxy {
 	tb.Helper()
+	if options.Module == "" {
+		var err error
+		options.Module, err = wasmbuild.Shipped()
+		require.NoError(tb, err)
+	}
 	options.Workers = max(options.Workers, 1)
 	if options.Clock == nil {
 		options.Clock = NewClock(time.Date(2027, time.January, 1, 12, 0, 0, 0, time.UTC))
