@@ -18,6 +18,19 @@ import (
 type Client struct {
 	// Address is a host and port.
 	Address string
+
+	connection http.RoundTripper
+}
+
+// ConnectHTTP2 returns a client that keeps to one connection, and so to one worker, until the test ends.
+func (c Client) ConnectHTTP2(tb testing.TB) Client {
+	tb.Helper()
+	transport := newTransport(true)
+	transport.DisableKeepAlives = false
+	connection, err := transport.NewClientConn(tb.Context(), "http", c.Address)
+	require.NoError(tb, err)
+	tb.Cleanup(func() { _ = connection.Close() })
+	return Client{Address: c.Address, connection: connection}
 }
 
 // Request describes an HTTP request. The zero value is GET / over HTTP/1.1.
@@ -90,8 +103,11 @@ func (c Client) Send(ctx context.Context, request Request) (Answer, error) {
 	}
 	outgoing.Host = outgoing.Header.Get("Host")
 
-	transport := http1Transport
-	if request.HTTP2 {
+	var transport http.RoundTripper = http1Transport
+	switch {
+	case c.connection != nil:
+		transport = c.connection
+	case request.HTTP2:
 		transport = http2Transport
 	}
 	response, err := transport.RoundTrip(outgoing)

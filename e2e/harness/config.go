@@ -17,6 +17,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v3"
+
+	"planlimit/internal/wasmbuild"
 )
 
 // Listener describes a port of an Envoy: HTTP/1.1, HTTP/2 and WebSocket, through the filter to a cluster.
@@ -55,8 +57,7 @@ func HTTP2Cluster(name string, addresses ...string) string {
 func cluster(name, protocol string, addresses []string) string {
 	endpoints := make([]string, len(addresses))
 	for i, address := range addresses {
-		colon := strings.LastIndexByte(address, ':')
-		endpoints[i] = fmt.Sprintf("{endpoint: {address: {socket_address: {address: %q, port_value: %s}}}}", address[:colon], address[colon+1:])
+		endpoints[i] = "{endpoint: {address: " + socketAddress(address) + "}}"
 	}
 	return fmt.Sprintf(`
 name: %[1]q
@@ -67,6 +68,11 @@ typed_extension_protocol_options:
     "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
     %[3]s
 `, name, strings.Join(endpoints, ", "), protocol)
+}
+
+func socketAddress(address string) string {
+	colon := strings.LastIndexByte(address, ':')
+	return fmt.Sprintf(`{"socket_address": {"address": %q, "port_value": %s}}`, address[:colon], address[colon+1:])
 }
 
 // FreeAddress returns a loopback host and port on which nothing listens just now.
@@ -96,8 +102,8 @@ func RepoRoot(tb testing.TB) string {
 // ShippedModule is the path of the module that `make build` wrote.
 func ShippedModule(tb testing.TB) string {
 	tb.Helper()
-	path := filepath.Join(RepoRoot(tb), "build", "planlimit.wasm")
-	require.FileExists(tb, path)
+	path, err := wasmbuild.Shipped()
+	require.NoError(tb, err)
 	return path
 }
 
@@ -105,7 +111,7 @@ func ShippedModule(tb testing.TB) string {
 func (e *Envoy) bootstrap(tb testing.TB, options Options) string {
 	tb.Helper()
 	clusters := append([]string{Cluster("upstream", e.Upstream.Address)}, options.Clusters...)
-	shipped := toJSON(tb, RepoFile(tb, "envoy.yaml"))
+	shipped := JSON(tb, RepoFile(tb, "envoy.yaml"))
 	return overlay(tb, fmt.Sprintf(`{
 		"node": {"id": "e2e", "cluster": "e2e"},
 		"admin": {"address": {"socket_address": {"address": "127.0.0.1", "port_value": 0}}},
@@ -122,7 +128,7 @@ func (e *Envoy) listenerResources() []byte {
 }
 
 // resource is the listener as Envoy reads it. Its connections go to the workers in turn.
-func (l *Listener) resource(tb testing.TB) string {
+func (l *Listener) resource(tb testing.TB, address string) string {
 	tb.Helper()
 	filters := slices.Clone(l.Before)
 	if l.Config != "" {
@@ -143,11 +149,11 @@ func (l *Listener) resource(tb testing.TB) string {
 	return fmt.Sprintf(`{
 		"@type": "type.googleapis.com/envoy.config.listener.v3.Listener",
 		"name": %s,
-		"address": {"socket_address": {"address": "127.0.0.1", "port_value": 0}},
+		"address": %s,
 		"enable_reuse_port": false,
 		"connection_balance_config": {"exact_balance": {}},
 		"filter_chains": [{"filters": [{"name": "http", "typed_config": %s}]}]
-	}`, quote(tb, l.Name), manager)
+	}`, quote(tb, l.Name), socketAddress(address), manager)
 }
 
 func (l *Listener) plugin(tb testing.TB) string {
@@ -182,15 +188,15 @@ func overlay(tb testing.TB, base, changes string) string {
 	var fields map[string]json.RawMessage
 	require.NoError(tb, json.Unmarshal([]byte(base), &fields))
 	if changes != "" {
-		require.NoError(tb, json.Unmarshal([]byte(toJSON(tb, changes)), &fields))
+		require.NoError(tb, json.Unmarshal([]byte(JSON(tb, changes)), &fields))
 	}
 	merged, err := json.Marshal(fields)
 	require.NoError(tb, err)
 	return string(merged)
 }
 
-// toJSON converts YAML, which Envoy reads far more slowly.
-func toJSON(tb testing.TB, text string) string {
+// JSON converts a YAML document. Envoy reads JSON far faster, and gjson can query it.
+func JSON(tb testing.TB, text string) string {
 	tb.Helper()
 	if json.Valid([]byte(text)) {
 		return text
@@ -206,7 +212,7 @@ func toJSONList(tb testing.TB, texts []string) string {
 	tb.Helper()
 	converted := make([]string, len(texts))
 	for i, text := range texts {
-		converted[i] = toJSON(tb, text)
+		converted[i] = JSON(tb, text)
 	}
 	return strings.Join(converted, ",")
 }

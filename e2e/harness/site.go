@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -48,13 +49,14 @@ func (e *Envoy) TryListen(tb testing.TB, listener Listener) (*Site, error) {
 			tb.Logf("Envoy's log:\n%s", log[max(0, len(log)-most):])
 		}
 	})
-	if err := site.TryUpdate(tb, listener); err != nil {
-		return site, err
+	// Port 0 won't do: Envoy would hand the new listener the socket of any such listener that is draining.
+	for {
+		site.Address = FreeAddress(tb)
+		err := site.TryUpdate(tb, listener)
+		if err == nil || !strings.Contains(site.Log(tb), site.Address+"': Address already in use") {
+			return site, err
+		}
 	}
-	addresses, err := e.Listeners(tb.Context())
-	require.NoError(tb, err)
-	site.Client = Client{Address: addresses[listener.Name]}
-	return site, nil
 }
 
 // Edit gives the plugin a new config, and returns when new connections get it.
@@ -75,7 +77,7 @@ func (s *Site) TryEdit(tb testing.TB, config string) error {
 func (s *Site) TryUpdate(tb testing.TB, listener Listener) error {
 	tb.Helper()
 	listener.Name = s.Listener.Name
-	resource := listener.resource(tb)
+	resource := listener.resource(tb, s.Address)
 
 	e := s.Envoy
 	e.mutex.Lock()
