@@ -32,6 +32,7 @@ func newRootCommand() *cobra.Command {
 		newCheckCommand(),
 		newKeyCommand(),
 		newPushCommand(),
+		newSchemaCommand(),
 		newVersionCommand(),
 	)
 	return root
