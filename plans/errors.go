@@ -70,12 +70,12 @@ type mistake struct {
 
 // fail notes a mistake at a value or a field's name. The caller may add details to the result.
 func (p *parser) fail(at gjson.Result, message string) *mistake {
-	m := &mistake{place: place{offset: at.Index}, message: message}
-	if p.failures++; p.describing() {
-		i := len(p.mistakes)
-		for p.mistakes = append(p.mistakes, m); i > 0 && p.mistakes[i-1].offset > m.offset; i-- {
-			p.mistakes[i], p.mistakes[i-1] = p.mistakes[i-1], m
-		}
+	if p.failures++; !p.describing() {
+		return &p.discarded
+	}
+	m, i := &mistake{place: place{offset: at.Index}, message: message}, len(p.mistakes)
+	for p.mistakes = append(p.mistakes, m); i > 0 && p.mistakes[i-1].offset > m.offset; i-- {
+		p.mistakes[i], p.mistakes[i-1] = p.mistakes[i-1], m
 	}
 	return m
 }
@@ -147,13 +147,15 @@ func (p *parser) trace(value gjson.Result, path string, places []*place) {
 	index := -1
 	value.ForEach(func(name, child gjson.Result) bool {
 		index++
-		within, suspect := 0, path == "accounts" && !listsKeys(child, places[0])
+		within, suspect := 0, false
 		for ; within < len(places) && places[within].offset < child.Index+len(child.Raw); within++ {
 			suspect = suspect || places[within].suspect && places[within].offset == name.Index
 		}
-		switch {
-		case within == 0:
+		if within == 0 {
 			return true
+		}
+		suspect = suspect || path == "accounts" && mayBeNamedByKey(name.Str, child)
+		switch {
 		case value.IsArray():
 			p.trace(child, path+"["+strconv.Itoa(index)+"]", places[:within])
 		case len(name.Str) > MaxNameBytes || suspect && !isPlainWord(name.Str) || p.isSecret(name.Str):
@@ -166,17 +168,11 @@ func (p *parser) trace(value gjson.Result, path string, places []*place) {
 	})
 }
 
-// listsKeys reports whether an account that holds the place has a list of keys. Where it has none,
-// the config may be a table from keys to plans, and the account's name a key.
-func listsKeys(account gjson.Result, at *place) bool {
-	found := false
-	if at.offset < account.Index+len(account.Raw) {
-		account.ForEach(func(name, value gjson.Result) bool {
-			found = name.Str == "keys" && value.IsArray()
-			return !found
-		})
-	}
-	return found
+// mayBeNamedByKey reports whether an account's entry lacks keys, as in a table from keys to plans,
+// or repeats its name among them.
+func mayBeNamedByKey(name string, entry gjson.Result) bool {
+	keys := member(entry, "keys")
+	return !keys.IsArray() || !strings.Contains(keys.Raw, `"`) || strings.Contains(keys.Raw, name)
 }
 
 // JoinPath adds a field to a path as errors write it, in brackets if the name isn't plain.

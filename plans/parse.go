@@ -21,6 +21,8 @@ type parser struct {
 
 	mistakes []*mistake
 	failures int
+	// discarded takes the details of mistakes past MaxErrors.
+	discarded mistake
 
 	planNames  []string
 	meterNames []string

@@ -48,8 +48,7 @@ var (
 		`{"account": {"jwt": "sub"}, "default_plan": "free"}`,
 		[]string{"account", "key", "plan", "month_starts", "default_plan", "jwt_metadata"},
 	}
-	// "header" is known only so that its refusal can say why.
-	sourceShape = shape{`{"jwt": "sub"}`, []string{"jwt", "ext_authz", "property", "header"}}
+	sourceShape = shape{`{"jwt": "sub"}`, []string{"jwt", "ext_authz", "property"}}
 )
 
 func (p *parser) verified(value gjson.Result) *Verified {
@@ -83,13 +82,15 @@ func (p *parser) properties(value gjson.Result, payload string) []Property {
 
 func (p *parser) property(source gjson.Result, payload string) Property {
 	const forgeable = `is written by the client, who could then choose its own account and plan; use "jwt" or "ext_authz"`
+	if header := member(source, "header"); header.Exists() {
+		p.fail(header, forgeable)
+		return nil
+	}
 	failures := p.failures
-	var jwt, extAuthz, property, header gjson.Result
-	p.fields(source, &sourceShape, &jwt, &extAuthz, &property, &header)
+	var jwt, extAuthz, property gjson.Result
+	p.fields(source, &sourceShape, &jwt, &extAuthz, &property)
 	switch {
 	case p.failures > failures:
-	case header.Exists():
-		p.fail(header, forgeable)
 	case jwt.Exists() && !extAuthz.Exists() && !property.Exists():
 		return p.segments(jwt, "metadata", "filter_metadata", "envoy.filters.http.jwt_authn", payload)
 	case extAuthz.Exists() && !jwt.Exists() && !property.Exists():

@@ -108,11 +108,11 @@ func (p *parser) windows(list []Limit, object gjson.Result, extras []gjson.Resul
 		return true
 	})
 	if required && len(list) == first && p.failures == failures {
-		mend := ", or remove it"
 		if extras != nil {
-			mend = `, or write "unlimited"`
+			p.fail(object, "has no window of its own; add one, as in "+windowsExample+`, or write "unlimited"`)
+		} else {
+			p.fail(object, "has no window; add one, as in "+windowsExample+", or remove it")
 		}
-		p.fail(object, "has no window; add one, as in "+windowsExample+mend)
 	}
 	return list
 }

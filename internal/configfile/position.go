@@ -34,7 +34,7 @@ func (p Position) Compare(other Position) int {
 }
 
 // Problem is an error or a warning about a file. It never holds a key.
-type Problem struct {
+type Problem struct { //nolint:errname // warnings are problems too
 	Position
 	// Path is the field within the config, if the problem is about one.
 	Path    string `json:"path,omitempty"`
@@ -55,8 +55,8 @@ func fileProblem(name, message string) Problem {
 	return Problem{Position: Position{File: name}, Message: message}
 }
 
-// Problems is all the mistakes in one config.
-type Problems []Problem
+// Problems lists errors, or warnings.
+type Problems []Problem //nolint:errname // as Problem
 
 // Error gives one problem a line.
 func (p Problems) Error() string {
