@@ -47,9 +47,10 @@ func TestARaceInterleavesWorkersByItsSeed(t *testing.T) {
 		})
 		return turns
 	}
-	assert.Len(t, order(1), 15)
-	assert.Equal(t, order(1), order(1))
-	assert.NotEqual(t, order(1), order(2))
+	first := order(1)
+	assert.Len(t, first, 15)
+	assert.Equal(t, first, order(1))
+	assert.NotEqual(t, first, order(2))
 }
 
 func TestMetadataComesWithoutTypes(t *testing.T) {
