@@ -33,7 +33,7 @@ func TestKeyHashesWhatTheFilterWouldSee(t *testing.T) {
 
 func TestKeyRefusesWhatIsNotOneKeyWithoutPrintingIt(t *testing.T) {
 	for input, want := range map[string]string{
-		" \n":                          "no key",
+		"\r\n":                         "no key",
 		"secret\nsecret2\n":            "several lines",
 		"secret,secret2":               "comma",
 		"\xff\xfes\x00e\x00":           "UTF-16",

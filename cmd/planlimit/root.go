@@ -31,8 +31,11 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newCheckCommand(),
 		newKeyCommand(),
+		newModuleCommand(),
 		newPushCommand(),
 		newSchemaCommand(),
+		newRenderCommand(),
+		newRunCommand(),
 		newVersionCommand(),
 	)
 	return root

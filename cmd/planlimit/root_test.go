@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -43,7 +46,7 @@ func TestEveryCommandHasHelpWithAnExample(t *testing.T) {
 
 func TestAMistakeInTheCommandLineExitsWithTwo(t *testing.T) {
 	for line, want := range map[string]string{
-		"versoin":        "Did you mean this?\n\tversion",
+		"versiom":        "Did you mean this?\n\tversion",
 		"version --jsno": "unknown flag: --jsno\nRun 'planlimit version --help'",
 		"version extra":  `"extra"`,
 	} {
@@ -61,4 +64,17 @@ func TestCompletion(t *testing.T) {
 		assert.Contains(t, got.stdout, cobra.ShellCompRequestCmd, shell)
 	}
 	assert.Contains(t, planlimit(t, cobra.ShellCompRequestCmd, "ve").stdout, "version\t")
+}
+
+func TestASignalEndsACommandThatWaitsForInput(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	input, typed := io.Pipe()
+	defer typed.Close()
+	go func() {
+		fmt.Fprint(typed, "half a ke")
+		interrupt()
+	}()
+	var stdout strings.Builder
+	assert.Equal(t, exitFailure, execute(ctx, []string{"key", "--stdin"}, interruptible{ctx, input}, &stdout, io.Discard))
+	assert.Empty(t, stdout.String())
 }

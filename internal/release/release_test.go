@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/v1/layout"
@@ -67,4 +68,15 @@ planlimit-v1.2.3-linux-amd64.tar.gz: OK
 	require.NoError(t, err)
 	_, err = index.Image(digest)
 	assert.NoError(t, err, "the archive holds the image that push publishes")
+}
+
+func TestAnImageNeedsARegistryAndATag(t *testing.T) {
+	for _, image := range []string{"planlimit", "me/planlimit:v1", "registry.example.com/planlimit", "https://example.com/a:v1", ""} {
+		_, err := ParseImage(image)
+		require.ErrorContains(t, err, "a registry and a tag", image)
+	}
+	for _, image := range []string{"registry.example.com/planlimit:v1", "oci://localhost:5000/team/planlimit@sha256:" + strings.Repeat("a", 64)} {
+		_, err := ParseImage(image)
+		assert.NoError(t, err, image)
+	}
 }

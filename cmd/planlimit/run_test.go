@@ -1,0 +1,179 @@
+package main
+
+import (
+	"context"
+	"encoding/pem"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"planlimit/e2e/harness"
+	"planlimit/internal/envoy"
+)
+
+// transcript is output that one goroutine writes while another reads.
+type transcript struct {
+	mutex sync.Mutex
+	text  strings.Builder
+}
+
+func (tr *transcript) Write(p []byte) (int, error) {
+	tr.mutex.Lock()
+	defer tr.mutex.Unlock()
+	return tr.text.Write(p)
+}
+
+func (tr *transcript) String() string {
+	tr.mutex.Lock()
+	defer tr.mutex.Unlock()
+	return tr.text.String()
+}
+
+// running is `planlimit run`, in this process.
+type running struct {
+	harness.Client
+	output transcript
+	// seen is how much of the output await has passed.
+	seen int
+	done chan struct{}
+	code int
+	stop func()
+}
+
+func startRun(t *testing.T, args ...string) *running {
+	t.Helper()
+	ctx, cancel := context.WithCancel(t.Context())
+	r := &running{done: make(chan struct{})}
+	go func() {
+		defer close(r.done)
+		r.code = execute(ctx, append([]string{"run", "--listen", "localhost:0"}, args...), nil, &r.output, &r.output)
+	}()
+	r.stop = func() { cancel(); <-r.done }
+	t.Cleanup(r.stop)
+	r.Address = r.await(t, `Serving .* on http://(127\.0\.0\.1:\d+)`)[1]
+	return r
+}
+
+// await waits for new output that matches, and returns the match's groups.
+func (r *running) await(t *testing.T, pattern string) []string {
+	t.Helper()
+	expression, deadline := regexp.MustCompile(pattern), time.After(harness.Patience)
+	for {
+		fresh := r.output.String()[r.seen:]
+		if at := expression.FindStringIndex(fresh); at != nil {
+			r.seen += at[1]
+			return expression.FindStringSubmatch(fresh)
+		}
+		select {
+		case <-r.done:
+			require.FailNow(t, "run has ended", r.output.String())
+		case <-deadline:
+			require.FailNow(t, "no output matches "+pattern, r.output.String())
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+}
+
+func hourly(limit int) string {
+	return fmt.Sprintf(`{"plans": {"free": {"hour": %d}}, "accounts": {"acme": {"plan": "free", "keys": ["secret-1"]}}}`, limit)
+}
+
+func TestRunFollowsEditsAndKeepsUsage(t *testing.T) {
+	t.Setenv("ENVOY", harness.Binary(t, envoy.Newest))
+	file, scratch := tempConfig(t, hourly(2)), t.TempDir()
+	t.Setenv("TMPDIR", scratch)
+	r := startRun(t, file)
+	get := func() harness.Answer { return r.Get(t, "/", "x-api-key: secret-1") }
+	save := func(config string) { require.NoError(t, os.WriteFile(file, []byte(config), 0o600)) }
+
+	assert.JSONEq(t, `{"hello": "world"}`, get().Body)
+	assert.Equal(t, "0", get().Remaining())
+	assert.Equal(t, http.StatusTooManyRequests, get().Status)
+
+	save(hourly(10))
+	r.await(t, "Reloaded")
+	assert.Equal(t, "7", get().Remaining())
+
+	save(strings.Replace(hourly(100), "hour", "huor", 1))
+	r.await(t, `(?s)plans\.free\.huor.*previous config stays`)
+	assert.Equal(t, "6", get().Remaining())
+
+	save(strings.Replace(hourly(100), "{", `{"access_log": true, `, 1))
+	r.await(t, `(?s)needs a restart.*previous config stays`)
+	require.NoError(t, os.Remove(file))
+	r.await(t, `(?s)can't be read.*previous config stays`)
+	assert.Equal(t, "5", get().Remaining())
+
+	// As editors save: a new file is moved into place.
+	require.NoError(t, envoy.ReplaceFile(file, []byte("\ufeff"+hourly(20)+"\r\n")))
+	r.await(t, "Reloaded")
+	assert.Equal(t, "14", get().Remaining())
+
+	second := planlimit(t, "run", file, "--listen", r.Address)
+	assert.Equal(t, exitFailure, second.code, "a second run must not share the port")
+	assert.Contains(t, second.stderr, "Address already in use")
+
+	r.stop()
+	assert.Zero(t, r.code)
+	assert.NotContains(t, r.output.String(), "secret-1")
+	_, err := net.Dial("tcp", r.Address)
+	require.Error(t, err, "Envoy outlived the command")
+	left, err := os.ReadDir(scratch)
+	require.NoError(t, err)
+	assert.Empty(t, left)
+}
+
+func TestRunChecksAnHTTPSUpstreamsName(t *testing.T) {
+	t.Setenv("ENVOY", harness.Binary(t, envoy.Oldest))
+	// Its certificate is for 127.0.0.1, and not for localhost.
+	upstream := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, r.Host, r.URL)
+	}))
+	defer upstream.Close()
+	caFile := filepath.Join(t.TempDir(), "ca.pem")
+	require.NoError(t, os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: upstream.Certificate().Raw}), 0o600))
+	file := tempConfig(t, hourly(5))
+
+	t.Run("right", func(t *testing.T) {
+		answer := startRun(t, file, "--upstream", upstream.URL, "--ca-file", caFile).Get(t, "/a?b=c", "x-api-key: secret-1")
+		assert.Equal(t, upstream.Listener.Addr().String()+"/a?b=c", answer.Body)
+		assert.Equal(t, "4", answer.Remaining())
+	})
+	t.Run("wrong", func(t *testing.T) {
+		byName := strings.Replace(upstream.URL, "127.0.0.1", "localhost", 1)
+		answer := startRun(t, file, "--upstream", byName, "--ca-file", caFile).Get(t, "/", "x-api-key: secret-1")
+		assert.Equal(t, http.StatusServiceUnavailable, answer.Status)
+		assert.Contains(t, answer.Body, "CERTIFICATE_VERIFY_FAILED")
+	})
+}
+
+func TestRunRefusesToStartAndSaysWhy(t *testing.T) {
+	t.Setenv("ENVOY", filepath.Join(t.TempDir(), "missing"))
+	t.Setenv("UNSET_TOKEN", "")
+	for config, want := range map[string]string{
+		`{"plans": {}}`: "plans",
+		hourly(1):       "ENVOY does not name a program",
+		strings.Replace(hourly(1), "{", `{"fleet": {"cluster": "a", "token": {"env": "UNSET_TOKEN"}}, `, 1): "UNSET_TOKEN, which is not set",
+	} {
+		got := planlimit(t, "run", tempConfig(t, config))
+		assert.Equal(t, exitFailure, got.code)
+		assert.Contains(t, got.stderr, want)
+	}
+}
+
+func TestRunBindsLoopbackByDefault(t *testing.T) {
+	for _, flag := range []string{"listen", "admin"} {
+		assert.Regexp(t, `^127\.0\.0\.1:`, newRunCommand().Flag(flag).DefValue)
+	}
+}

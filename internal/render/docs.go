@@ -1,0 +1,273 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/tidwall/gjson"
+
+	"planlimit/plans"
+)
+
+// docsData is what the public page says. It holds nothing of accounts, keys or the admin endpoint.
+type docsData struct {
+	Limits, PerKey table
+	Meters         []meterTable
+	Routes         table
+	// Unit is what the limits count.
+	Unit                     string
+	Slides, HasDay, HasMonth bool
+	// Unenforced and Hidden name the plans in the modes headers and shadow.
+	Unenforced, Hidden []string
+	KeyPlaces          []string
+	IsVerified         bool
+	Anonymous          *plans.Plan
+	Refunded           []string
+	UsagePath          string
+	Reset              string
+	IETF               bool
+	// Refusal is an example, and empty if no plan on the page has a limit.
+	Refusal string
+}
+
+// table holds cells that are Markdown already.
+type table struct {
+	Header []string
+	Rows   [][]string
+}
+
+type meterTable struct {
+	Name string
+	table
+}
+
+// Docs renders an API's public "Rate limits" page in Markdown, for the named plans or, without names, for all.
+func Docs(c Config, planNames []string) (string, error) {
+	shown, err := choosePlans(c, planNames)
+	if err != nil {
+		return "", err
+	}
+	policy := c.Policy
+	data := docsData{
+		Limits:     limitTable(shown, func(p *plans.Plan) []plans.Limit { return p.Limits }),
+		PerKey:     limitTable(shown, func(p *plans.Plan) []plans.Limit { return p.PerKey }),
+		Meters:     meterTables(shown),
+		Routes:     routeTable(policy.Routes),
+		Unit:       "requests",
+		KeyPlaces:  keyPlaces(policy),
+		IsVerified: policy.Verified != nil,
+		Anonymous:  policy.Anonymous,
+		Refunded:   statusNames(&policy.Refund),
+		UsagePath:  policy.UsagePath,
+		Reset:      resetFormats[policy.Response.Reset],
+		IETF:       policy.Response.IETF,
+		Refusal:    exampleRefusal(policy, shown),
+	}
+	if slices.ContainsFunc(policy.Routes, func(r plans.Route) bool { return r.Cost > 1 }) {
+		data.Unit = "credits"
+	}
+	for _, plan := range shown {
+		data.describe(plan, plan.Mode.Or(policy.Mode))
+	}
+	return execute("docs.md.tmpl", data)
+}
+
+// describe notes which explanations a plan calls for.
+func (d *docsData) describe(plan *plans.Plan, mode plans.Mode) {
+	for _, limit := range allLimits(plan) {
+		window := limit.Counter.Window()
+		d.Slides = d.Slides || window.Slides()
+		d.HasDay = d.HasDay || window == plans.CalendarDay
+		d.HasMonth = d.HasMonth || window == plans.Month
+	}
+	switch {
+	case len(allLimits(plan)) == 0:
+	case mode == plans.Headers:
+		d.Unenforced = append(d.Unenforced, plan.Name)
+	case mode == plans.Shadow:
+		d.Hidden = append(d.Hidden, plan.Name)
+	}
+}
+
+func allLimits(plan *plans.Plan) []plans.Limit {
+	limits := slices.Concat(plan.Limits, plan.PerKey)
+	for _, meter := range plan.Meters {
+		limits = append(limits, meter.Limits...)
+	}
+	return limits
+}
+
+var resetFormats = map[plans.ResetFormat]string{
+	plans.ResetUnix:    "a Unix time in seconds",
+	plans.ResetISO:     "an ISO 8601 time in UTC",
+	plans.ResetSeconds: "a number of seconds from now",
+}
+
+// choosePlans keeps the order of the names, or of the config, as a pricing page would.
+func choosePlans(c Config, names []string) ([]*plans.Plan, error) {
+	if len(names) == 0 {
+		for name := range gjson.GetBytes(c.JSON, "plans").ForEach {
+			names = append(names, name.Str)
+		}
+	}
+	chosen := make([]*plans.Plan, len(names))
+	for i, name := range names {
+		if chosen[i] = c.Policy.Plan(name); chosen[i] == nil {
+			return nil, fmt.Errorf("--plans: the config has no plan %q", name)
+		}
+	}
+	return chosen, nil
+}
+
+// limitTable has a row for each plan, and a column for each window that any of them limits.
+func limitTable(shown []*plans.Plan, limitsOf func(*plans.Plan) []plans.Limit) table {
+	var windows []plans.Window
+	for _, plan := range shown {
+		for _, limit := range limitsOf(plan) {
+			windows = append(windows, limit.Counter.Window())
+		}
+	}
+	if len(windows) == 0 {
+		return table{}
+	}
+	slices.SortFunc(windows, func(a, b plans.Window) int {
+		return cmp.Or(cmp.Compare(a.Millis(), b.Millis()), cmp.Compare(a, b))
+	})
+	windows = slices.Compact(windows)
+
+	result := table{Header: []string{"Plan"}}
+	for _, window := range windows {
+		result.Header = append(result.Header, "Per "+windowName(window))
+	}
+	for _, plan := range shown {
+		row := append([]string{markdownText(plan.Name)}, slices.Repeat([]string{"no limit"}, len(windows))...)
+		for _, limit := range limitsOf(plan) {
+			row[1+slices.Index(windows, limit.Counter.Window())] = withCommas(limit.Max)
+		}
+		result.Rows = append(result.Rows, row)
+	}
+	return result
+}
+
+func meterTables(shown []*plans.Plan) []meterTable {
+	var names []string
+	for _, plan := range shown {
+		for _, meter := range plan.Meters {
+			names = append(names, meter.Name)
+		}
+	}
+	slices.Sort(names)
+	var tables []meterTable
+	for _, name := range slices.Compact(names) {
+		tables = append(tables, meterTable{name, limitTable(shown, func(p *plans.Plan) []plans.Limit {
+			if at := slices.IndexFunc(p.Meters, func(m plans.Meter) bool { return m.Name == name }); at >= 0 {
+				return p.Meters[at].Limits
+			}
+			return nil
+		})})
+	}
+	return tables
+}
+
+func windowName(window plans.Window) string {
+	switch window {
+	case plans.CalendarDay:
+		return "calendar day"
+	case plans.Month:
+		return "month"
+	}
+	count, name := uint32(window), "second"
+	for _, unit := range []struct {
+		name   string
+		factor uint32
+	}{{"minute", 60}, {"hour", 60}, {"day", 24}, {"week", 7}} {
+		if count%unit.factor != 0 {
+			break
+		}
+		count, name = count/unit.factor, unit.name
+	}
+	if count == 1 {
+		return name
+	}
+	return fmt.Sprintf("%d %ss", count, name)
+}
+
+func withCommas(n int64) string {
+	if n < 1000 {
+		return strconv.FormatInt(n, 10)
+	}
+	return fmt.Sprintf("%s,%03d", withCommas(n/1000), n%1000)
+}
+
+func routeTable(routes []plans.Route) table {
+	result := table{Header: []string{"Request", "Cost"}}
+	for _, route := range routes {
+		request := markdownCode(route.Host + cmp.Or(route.Path, "/"))
+		if route.IsPrefix {
+			request += " and below"
+		}
+		if len(route.Methods) > 0 {
+			request = markdownText(strings.Join(route.Methods, ", ")) + " " + request
+		}
+		result.Rows = append(result.Rows, []string{request, routeCost(route)})
+	}
+	return result
+}
+
+func routeCost(route plans.Route) string {
+	if route.Exempt {
+		return "not counted"
+	}
+	cost := withCommas(route.Cost)
+	if route.CostHeader != "" {
+		cost = "up to " + cost
+	}
+	parts := []string{cost}
+	for _, meter := range route.Meters {
+		parts = append(parts, withCommas(meter.Amount)+" of the "+markdownText(meter.Name)+" allowance")
+	}
+	return strings.Join(parts, ", and ")
+}
+
+// keyPlaces says how to send a key, if the config has any use for one.
+func keyPlaces(policy *plans.Policy) []string {
+	if policy.KeyCount() == 0 && policy.UnlistedKeys == nil {
+		return nil
+	}
+	var places []string
+	for _, source := range policy.KeyFrom {
+		switch {
+		case source.Query != "":
+			places = append(places, "the query parameter "+markdownCode(source.Query))
+		case source.Scheme == "basic":
+			places = append(places, "the user name of Basic authentication in the header "+markdownCode(source.Header))
+		case source.Scheme != "":
+			scheme := strings.ToUpper(source.Scheme[:1]) + source.Scheme[1:]
+			places = append(places, "the header "+markdownCode(source.Header+": "+scheme+" YOUR_KEY"))
+		default:
+			places = append(places, "the header "+markdownCode(source.Header+": YOUR_KEY"))
+		}
+	}
+	return places
+}
+
+// statusNames lists a set of statuses, with "5xx" for a whole class.
+func statusNames(set *plans.StatusSet) []string {
+	var names []string
+	for class := 1; class <= 5; class++ {
+		var members []string
+		for status := class * 100; status < (class+1)*100; status++ {
+			if set.Has(status) {
+				members = append(members, strconv.Itoa(status))
+			}
+		}
+		if len(members) == 100 {
+			members = []string{strconv.Itoa(class) + "xx"}
+		}
+		names = append(names, members...)
+	}
+	return names
+}
