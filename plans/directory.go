@@ -19,6 +19,18 @@ func (d *Digest) ID() ID {
 	return ID{binary.LittleEndian.Uint64(d[:]), binary.LittleEndian.Uint64(d[8:])}
 }
 
+// spread mixes all of a digest into 32 bits. Listed digests need not be real ones: made up for a
+// load test, they may differ in a few bytes only, and would pile up in one run of slots.
+func (d *Digest) spread() uint64 {
+	const goldenRatio = 0x9e3779b97f4a7c15
+	var mixed uint64
+	for at := 0; at < len(d); at += 8 {
+		mixed = (mixed ^ binary.LittleEndian.Uint64(d[at:])) * goldenRatio
+		mixed ^= mixed >> 32
+	}
+	return mixed * goldenRatio >> 32
+}
+
 // Account is an entry of `accounts`. It holds no pointers, so the collector never scans a large
 // config; its name, plan and limits are read through the Policy.
 type Account struct {
@@ -88,7 +100,7 @@ func (d *Directory) AccountByID(id ID) *Account {
 // keySlot finds the slot that holds the key, or the free one where it belongs.
 func (d *Directory) keySlot(key *Digest) *uint32 {
 	mask := uint64(len(d.keySlots) - 1)
-	for at := key.ID()[0]; ; at++ {
+	for at := key.spread(); ; at++ {
 		if slot := &d.keySlots[at&mask]; *slot == 0 || d.keys[*slot-1].digest == *key {
 			return slot
 		}
