@@ -26,7 +26,7 @@ func nearest(text string, known []string) string {
 
 // simplify drops what separates keyFrom, key-from and key_from.
 func simplify(name string) string {
-	return strings.ReplaceAll(strings.ReplaceAll(lower(name), "_", ""), "-", "")
+	return strings.ReplaceAll(strings.ReplaceAll(lower(strings.TrimSpace(name)), "_", ""), "-", "")
 }
 
 // editDistance counts insertions, deletions, replacements and swaps of neighbours.

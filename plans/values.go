@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 )
@@ -227,9 +228,12 @@ func (p *parser) failUnknownValue(value gjson.Result, noun string, known []strin
 	if near != "" || isPlainWord(value.Str) {
 		m.got = value.Str
 	}
-	if near != "" {
+	switch {
+	case near != "":
 		m.message += didYouMean(near)
-	} else {
+	case utf8.RuneCountInString(value.Str) < len(value.Str):
+		m.message += "it has non-ASCII characters, which can differ though they look alike; copy " + oneOf(known)
+	default:
 		m.message += "use " + oneOf(known)
 	}
 }

@@ -168,14 +168,15 @@ func TestFilesThatCannotBeRead(t *testing.T) {
 		fmt.Fprintf(&bomb, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
 	for text, want := range map[string]string{
-		"":                       "f.yaml: the file holds no planlimit config",
-		"plans:\n\tfree: {}":     "f.yaml:2: not valid YAML: found character that cannot start any token",
-		"keys: [*sk_live_4eC39]": `f.yaml: not valid YAML: an alias refers to no anchor`,
-		"name: {{ .Name }}":      "f.yaml:1:8: a field's name is not text; if this is a template, render it first",
-		"a: {<<: 1}":             `"<<" needs a mapping`,
-		"a: &a [*a]":             "an alias refers to itself",
-		"a: &a {<<: *a}":         "an alias refers to itself",
-		bomb.String():            "expands to more than the limit of 64 MiB",
+		"":                        "f.yaml: the file holds no planlimit config",
+		"plans:\n\tfree: {}":      "f.yaml:2: not valid YAML: found character that cannot start any token; line 2 has a tab",
+		"a:\n  b:\u00a0c\n  d: e": "line 2 has a tab or a no-break space",
+		"keys: [*sk_live_4eC39]":  `f.yaml: not valid YAML: an alias refers to no anchor`,
+		"name: {{ .Name }}":       "f.yaml:1:8: a field's name is not text; if this is a template, render it first",
+		"a: {<<: 1}":              `"<<" needs a mapping`,
+		"a: &a [*a]":              "an alias refers to itself",
+		"a: &a {<<: *a}":          "an alias refers to itself",
+		bomb.String():             "expands to more than the limit of 64 MiB",
 
 		strings.Repeat(" ", configfile.MaxFileBytes+1): "larger than the limit of 64 MiB",
 	} {

@@ -25,7 +25,7 @@ func yamlDocuments(name string, data []byte) ([]document, error) {
 		if err := decoder.Decode(&root); errors.Is(err, io.EOF) {
 			return documents, nil
 		} else if err != nil {
-			return nil, syntaxProblem(name, err)
+			return nil, syntaxProblem(name, lines, err)
 		}
 		if len(root.Content) == 0 || root.Content[0].ShortTag() == "!!null" {
 			continue
@@ -41,7 +41,7 @@ func yamlDocuments(name string, data []byte) ([]document, error) {
 
 var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 
-func syntaxProblem(name string, err error) Problem {
+func syntaxProblem(name string, lines []string, err error) Problem {
 	problem := fileProblem(name, "not valid YAML")
 	if parts := yamlError.FindStringSubmatch(err.Error()); parts != nil {
 		problem.Line, _ = strconv.Atoi(parts[1])
@@ -49,6 +49,13 @@ func syntaxProblem(name string, err error) Problem {
 			parts[2] = `an alias refers to no anchor; put text that starts with "*" in quotes`
 		}
 		problem.Message += ": " + parts[2]
+	}
+	// The library's line is often the one after the mistake.
+	for i := max(problem.Line-2, 0); i < min(problem.Line+1, len(lines)); i++ {
+		if strings.HasPrefix(strings.TrimLeft(lines[i], " "), "\t") || strings.Contains(lines[i], "\u00a0") {
+			problem.Message += "; line " + strconv.Itoa(i+1) + " has a tab or a no-break space where YAML needs plain spaces"
+			break
+		}
 	}
 	return problem
 }
