@@ -2,6 +2,7 @@ package main_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -40,28 +41,35 @@ func TestAPlainConfigMakesNoMoreHostCallsThanTheFloor(t *testing.T) {
 	}
 }
 
-// Old Envoys have no poll_oneoff, and neither has this host: an unpatched runtime dies here.
+// Old Envoys have no poll_oneoff, and neither has this host. The Go runtime calls it once its
+// scavenger has slept, which a heap that shrinks after a large config brings about.
 func TestMemoryLevelsOffThroughManyCollections(t *testing.T) {
-	const accounts = 5000
-	config := manyAccounts(fourWindows, accounts)
-	a := start(t, config)
+	large, small := manyAccounts(fourWindows, 20_000), manyAccounts(fourWindows, 500)
+	a := start(t, small)
+	// Open streams are pointers to mark, which is where a collector that gets no turns stalls.
+	for n := range 30_000 {
+		a.Send(key(fmt.Sprint("key-", n%500)))
+	}
+	garbage := key(strings.Repeat("x", 1<<19))
 	churn := func() int {
-		for range 10 {
-			a.edit(config)
-			for n := range accounts {
+		for range 2 {
+			a.edit(large)
+			a.edit(small)
+			for n := range 20_000 {
+				if n%100 == 0 {
+					a.expect(garbage, "400")
+					a.Send(key("key-0")).Reset()
+				}
 				require.Equal(t, 1, a.admitted(key(fmt.Sprint("key-", n%500)), 1))
 				a.Clock.Advance(10 * time.Millisecond)
-			}
-			for range 500 {
-				a.Send(key("key-999")).Reset()
 			}
 		}
 		return a.MemoryBytes()
 	}
 	warm, later := churn(), churn()
 	t.Logf("VM memory: %d MiB, then %d MiB", warm>>20, later>>20)
-	assert.LessOrEqual(t, later, warm+warm/4)
-	assert.LessOrEqual(t, later, 64<<20)
+	assert.LessOrEqual(t, later, warm+warm/2)
+	assert.LessOrEqual(t, later, 128<<20)
 }
 
 func TestAnIdleVMDoesNotGrow(t *testing.T) {
