@@ -34,12 +34,17 @@ func (r row) id(bucket []byte) plans.ID {
 
 // isDead reports whether the row can go. Its grace is honoured only while there is room to spare.
 func (r row) isDead(bucket []byte, now int64, withGrace bool) bool {
-	header, record := r.header(bucket), r.record(bucket)
+	header := r.header(bucket)
 	until := int64(binary.LittleEndian.Uint64(header[16:]))
 	if withGrace {
 		until += int64(binary.LittleEndian.Uint32(header[24:]))
 	}
-	return until <= now && (len(record) == 0 || record[0] <= usage.Format)
+	return until <= now && !r.isNewer(bucket)
+}
+
+func (r row) isNewer(bucket []byte) bool {
+	record := r.record(bucket)
+	return len(record) > 0 && record[0] > usage.Format
 }
 
 func checkOf(header *[rowHeader]byte) uint32 {

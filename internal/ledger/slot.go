@@ -73,13 +73,7 @@ func (l *Ledger) Open(slot *Slot, now int64) error {
 		if note := slot.own.note(slot.bucket); len(note) > 0 {
 			slot.Note = append(slot.Note, note...)
 		}
-		err := slot.Record.Decode(slot.own.record(slot.bucket))
-		if err != nil && slot.own.isDead(slot.bucket, now, true) {
-			// Whatever the damaged record held has run out.
-			slot.Record.Clear()
-			return nil
-		}
-		return err
+		return slot.decode(slot.own, now)
 	}
 	live, all := 0, 0
 	for r := range slot.rows {
@@ -93,10 +87,20 @@ func (l *Ledger) Open(slot *Slot, now int64) error {
 	capacity := l.tables[slot.ref.Table].capacity
 	slot.crowded, slot.Shared = all >= capacity, live >= capacity && !slot.ref.Assured
 	if slot.Borrowed = slot.Shared || slot.spare.exists(); slot.spare.exists() {
-		return slot.Record.Decode(slot.spare.record(slot.bucket))
+		return slot.decode(slot.spare, now)
 	}
 	slot.Record.Clear()
 	return nil
+}
+
+func (s *Slot) decode(r row, now int64) error {
+	err := s.Record.Decode(r.record(s.bucket))
+	if err != nil && r.isDead(s.bucket, now, true) {
+		// Whatever the damaged record held has run out.
+		s.Record.Clear()
+		return nil
+	}
+	return err
 }
 
 // OpenSpare is Open for the refund of a charge that was made to the spare.
@@ -125,6 +129,9 @@ func (l *Ledger) Salvage(slot *Slot, cause error) error {
 		if sound = r.end; r.id(slot.bucket) == slot.ref.ID {
 			slot.own = r
 		}
+	}
+	if slot.own.exists() && slot.own.isNewer(slot.bucket) {
+		return usage.ErrNewer
 	}
 	slot.bucket = slot.bucket[:sound]
 	slot.Record.Clear()

@@ -157,7 +157,8 @@ func (b *Books) giveBack(t *Ticket, set lineSet) bool {
 // account's last reset are void.
 func (b *Books) Post(changes []Change) {
 	for _, c := range changes {
-		if c.Stamp >= b.Account.ResetAt {
+		// A reset that seems yet to come was made by a clock that has since stepped back.
+		if c.Stamp >= b.Account.ResetAt || b.Account.ResetAt > b.now {
 			b.tally(c.Counter).Adjust(c.Stamp, c.Delta, b.now)
 		}
 	}

@@ -40,10 +40,13 @@ func (l *Limiter) Admit(t *Ticket) error {
 		}
 		t.AccountShared, t.KeyShared = l.account.Shared, t.Caller.HasKey && l.key.Shared
 		if l.books.Admit(t); t.Verdict != Admitted {
-			if mustSave {
-				return l.saveRepairs(t)
+			if !mustSave {
+				return nil
 			}
-			return nil
+			if saved, err := l.saveRepairs(t); saved || err != nil {
+				return err
+			}
+			continue
 		}
 		saved, err := l.save(t, accountLines, charged)
 		if err != nil || saved && !t.Caller.HasKey {
@@ -56,13 +59,13 @@ func (l *Limiter) Admit(t *Ticket) error {
 	return ledger.ErrContended
 }
 
-// saveRepairs writes what Open pulled back from the future. A lost race needs no other try: the winner did the same.
-func (l *Limiter) saveRepairs(t *Ticket) error {
-	_, err := l.save(t, accountLines, unchanged)
-	if err == nil && t.Caller.HasKey {
-		_, err = l.save(t, keyLines, unchanged)
+// saveRepairs writes what Open pulled back from the future.
+func (l *Limiter) saveRepairs(t *Ticket) (bool, error) {
+	saved, err := l.save(t, accountLines, unchanged)
+	if saved && t.Caller.HasKey {
+		return l.save(t, keyLines, unchanged)
 	}
-	return err
+	return saved, err
 }
 
 // admitKey charges the key of a request whose account is charged. If it loses the race it decides
@@ -105,7 +108,7 @@ func (l *Limiter) decideKey(t *Ticket) error {
 	if _, err := l.open(&t.Caller, false, false); err != nil {
 		return err
 	}
-	t.KeyShared = l.key.Shared
+	t.Now, t.KeyShared = l.books.now, l.key.Shared
 	if !l.books.refuse(t, keyLines) {
 		l.books.charge(t, keyLines)
 		t.bind()
@@ -170,6 +173,7 @@ func (l *Limiter) Reset(caller *Caller) error {
 			l.account.Record.HeldUntil = now + salvageHold
 		}
 		l.books.Reset(now)
+		l.account.Record.HeldUntil = max(l.account.Record.HeldUntil, now+keySalvageTime)
 		if saved, err := l.ledger.Save(&l.account, now); saved || err != nil {
 			return err
 		}
@@ -177,25 +181,36 @@ func (l *Limiter) Reset(caller *Caller) error {
 	return ledger.ErrContended
 }
 
-const salvageHold = 31 * 86_400_000
+const (
+	salvageHold = 31 * 86_400_000
+	// keySalvageTime is for how long after an account's reset a damaged record of one of its keys
+	// is cleared too. The reset itself can't find its keys' records.
+	keySalvageTime = 3_600_000
+)
 
 // open loads the caller's records, or the spares that it was charged to.
 func (l *Limiter) open(c *Caller, accountSpare, keySpare bool) (mustSave bool, err error) {
+	// The key comes first, so that the account's record knows of every reset that the key's does.
+	var keyErr error
+	if c.HasKey {
+		keyErr = l.ledger.Fetch(&l.key, c.KeyRef())
+	}
 	if err := l.ledger.Fetch(&l.account, c.AccountRef()); err != nil {
 		return false, err
-	}
-	if c.HasKey {
-		if err := l.ledger.Fetch(&l.key, c.KeyRef()); err != nil {
-			return false, err
-		}
 	}
 	now := l.clock()
 	if err := l.openSlot(&l.account, accountSpare, now); err != nil {
 		return false, err
 	}
 	if c.HasKey {
-		if err := l.openSlot(&l.key, keySpare, now); err != nil {
-			return false, err
+		if keyErr == nil {
+			keyErr = l.openSlot(&l.key, keySpare, now)
+		}
+		if keyErr != nil && now-l.account.Record.ResetAt < keySalvageTime {
+			keyErr = l.ledger.Salvage(&l.key, keyErr)
+		}
+		if keyErr != nil {
+			return false, keyErr
 		}
 		if l.key.Borrowed {
 			// One account's reset must not void what is shared with others.

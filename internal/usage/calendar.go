@@ -17,9 +17,10 @@ func (p *period) holds(at int64) bool { return p.start <= at && at < p.end }
 // is kept so that a clock that jumps and returns erases nothing.
 type calendar struct{ present, other period }
 
-func (c *calendar) advance(window plans.Window, now int64, billingDay int) {
+// advance makes the period that holds now the present one, and reports whether that was a step back.
+func (c *calendar) advance(window plans.Window, now int64, billingDay int) (steppedBack bool) {
 	if c.present.holds(now) {
-		return
+		return false
 	}
 	left, next := c.present, c.other
 	if left.amount > 0 || next.holds(now) {
@@ -35,11 +36,12 @@ func (c *calendar) advance(window plans.Window, now int64, billingDay int) {
 			next.end = min(end, c.other.start)
 		}
 	}
-	if now < left.start {
+	if steppedBack = now < left.start; steppedBack {
 		// A clock that steps back earns nothing.
 		next.amount = max(next.amount, left.amount)
 	}
 	c.present = next
+	return steppedBack
 }
 
 func (c *calendar) fallsTo(level int64) int64 {

@@ -15,7 +15,7 @@ import (
 //	sliding:  total, oldest stamp, newest stamp, newest amount; the bytes are the older entries
 //	calendar: start day << 32 | end day, and amount, of the present period, then of the other
 //
-// The check covers all but the older entries, which are checked as they are read.
+// The check covers everything after it.
 const Format = 1
 
 const (
@@ -35,13 +35,32 @@ func Mix(check, word uint64) uint64 {
 	return check ^ check>>32
 }
 
-func mixTally(check uint64, header *[tallyHeader]byte) uint64 {
+func mixTally(check uint64, header *[tallyHeader]byte, older []byte) uint64 {
 	check = Mix(check, binary.LittleEndian.Uint64(header[0:]))
 	check = Mix(check, binary.LittleEndian.Uint64(header[8:]))
 	check = Mix(check, binary.LittleEndian.Uint64(header[16:]))
 	check = Mix(check, binary.LittleEndian.Uint64(header[24:]))
 	check = Mix(check, binary.LittleEndian.Uint64(header[32:]))
-	return Mix(check, uint64(binary.LittleEndian.Uint32(header[40:])))
+	return Mix(check, uint64(binary.LittleEndian.Uint32(header[40:]))+sumOf(older))
+}
+
+// sumOf adds up a log's bytes, eight at a time. Every request pays for it, and a plain sum is the
+// cheapest check that any change to one byte alters.
+func sumOf(log []byte) (sum uint64) {
+	for ; len(log) >= 64; log = log[64:] {
+		block := (*[64]byte)(log)
+		sum += binary.LittleEndian.Uint64(block[0:]) + binary.LittleEndian.Uint64(block[8:]) +
+			binary.LittleEndian.Uint64(block[16:]) + binary.LittleEndian.Uint64(block[24:]) +
+			binary.LittleEndian.Uint64(block[32:]) + binary.LittleEndian.Uint64(block[40:]) +
+			binary.LittleEndian.Uint64(block[48:]) + binary.LittleEndian.Uint64(block[56:])
+	}
+	for ; len(log) >= 8; log = log[8:] {
+		sum += binary.LittleEndian.Uint64(log)
+	}
+	for _, b := range log {
+		sum += uint64(b)
+	}
+	return sum
 }
 
 func (r *Record) startCheck() uint64 {
@@ -69,7 +88,7 @@ func (r *Record) Decode(stored []byte) error {
 		if end > len(rest) || !r.decodeTally(header, rest[tallyHeader:end]) {
 			return ErrDamaged
 		}
-		check, rest = mixTally(check, header), rest[end:]
+		check, rest = mixTally(check, header, rest[tallyHeader:end]), rest[end:]
 	}
 	if uint32(check) != binary.LittleEndian.Uint32(stored[1:]) {
 		return ErrDamaged
@@ -122,7 +141,7 @@ func (r *Record) Append(to []byte) []byte {
 		binary.LittleEndian.PutUint64(header[32:], uint64(d))
 		binary.LittleEndian.PutUint32(header[40:], uint32(len(older)))
 		copy(to[at+tallyHeader:], older)
-		check = mixTally(check, header)
+		check = mixTally(check, header, older)
 	}
 	header := (*[recordHeader]byte)(to[start:])
 	header[0] = Format

@@ -21,14 +21,14 @@ func (r *Record) Clear() {
 }
 
 // Advance brings every counter to now; call it before reading or charging. billingDay (1 to 31)
-// places a month that has to begin. It reports whether entries were pulled back from an implausible
+// places a month that has to begin. It reports whether usage was pulled back from an implausible
 // future, which must be saved even if nothing is charged.
 func (r *Record) Advance(now int64, billingDay int) (pulledBack bool, err error) {
 	for i := range r.tallies {
 		t := &r.tallies[i]
 		window := t.counter.Window()
 		if !window.Slides() {
-			t.calendar.advance(window, now, billingDay)
+			pulledBack = t.calendar.advance(window, now, billingDay) || pulledBack
 			continue
 		}
 		if t.log.isImplausible(now, window.Millis()) {

@@ -57,7 +57,10 @@ func (t *Tally) Charge(amount, limit, now int64) (stamp int64) {
 func (t *Tally) Adjust(stamp, delta, now int64) {
 	window := t.counter.Window()
 	if !window.Slides() {
-		t.calendar.adjust(min(stamp, now), delta)
+		if delta > 0 {
+			stamp = min(stamp, now)
+		}
+		t.calendar.adjust(stamp, delta)
 		return
 	}
 	length := window.Millis()
