@@ -34,7 +34,7 @@ func newAccessLog(policy *plans.Policy) *accessLog {
 
 // write runs when the request is decided, since a client may leave before any response, and again after a correction.
 func (l *accessLog) write(s *stream, verdict string) {
-	p, r := s.plugin, s.result
+	p, r := s.plugin, &s.result
 	p.check(proxywasm.SetProperty(l.verdict, asBytes(verdict)))
 	if r.Plan == nil {
 		return
@@ -42,13 +42,8 @@ func (l *accessLog) write(s *stream, verdict string) {
 	p.check(proxywasm.SetProperty(l.account, p.accountOf(r)))
 	p.check(proxywasm.SetProperty(l.plan, asBytes(r.Plan.Name)))
 	var cost int64
-	switch {
-	case s.charged:
-		cost = r.Ticket.Cost()
-	case verdict == verdictUnlimited && r.Route != nil:
-		cost = r.Route.Cost
-	case verdict == verdictUnlimited:
-		cost = 1
+	if verdict == verdictAllowed || verdict == verdictUnlimited {
+		cost = r.Cost
 	}
 	p.check(proxywasm.SetProperty(l.cost, asBytes(strconv.FormatInt(cost, 10))))
 	if s.decided {

@@ -25,6 +25,18 @@ func wallClock() int64 {
 	return int64(nanoseconds / 1e6)
 }
 
+// Unlike Go's own monotonic time, the host's is the same in every VM.
+//
+//go:wasmimport wasi_snapshot_preview1 clock_time_get
+//go:noescape
+func hostClock(id uint32, precision uint64, nanoseconds *uint64) uint32
+
+func monotonicClock() int64 {
+	const monotonic = 1
+	hostClock(monotonic, 0, &nanoseconds)
+	return int64(nanoseconds / 1e6)
+}
+
 func asString(text []byte) string { return unsafe.String(unsafe.SliceData(text), len(text)) }
 func asBytes(text string) []byte  { return unsafe.Slice(unsafe.StringData(text), len(text)) }
 

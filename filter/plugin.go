@@ -10,6 +10,7 @@ import (
 	"github.com/proxy-wasm/proxy-wasm-go-sdk/proxywasm/types"
 
 	"planlimit/internal/classify"
+	"planlimit/internal/fleet/client"
 	"planlimit/internal/ledger"
 	"planlimit/internal/limiter"
 	"planlimit/internal/reply"
@@ -22,8 +23,8 @@ func init() {
 
 const (
 	tickMillis = 1000
-	// maxIdleResults bounds what a burst of requests leaves behind.
-	maxIdleResults = 1024
+	// maxIdleStreams bounds what a burst of requests leaves behind.
+	maxIdleStreams = 1024
 )
 
 // plugin is one config in one VM. Several live side by side while an edit drains, or where Istio
@@ -33,19 +34,22 @@ type plugin struct {
 
 	policy     *plans.Policy
 	classifier *classify.Classifier
-	limiter    *limiter.Limiter
-	writer     *reply.Writer
-	metrics    *metrics
+	// Exactly one of limiter and fleet is set.
+	limiter *limiter.Limiter
+	fleet   *fleet
+	clock   limiter.Clock
+	writer  *reply.Writer
+	metrics *metrics
 	// accessLog is nil unless the config asks for it.
 	accessLog *accessLog
 	// enforces is whether any caller can be refused.
 	enforces bool
 
 	request hostRequest
-	idle    []*classify.Result
+	idle    []*stream
 	account []byte
-	// complained keeps a fault that every request meets to one log line a tick.
-	complained bool
+	// quietUntil keeps a fault that every request meets to one log line a second.
+	quietUntil int64
 }
 
 // OnPluginStart also runs in a throwaway VM that sees the real shared data, so it resets nothing.
@@ -71,10 +75,17 @@ func (p *plugin) start() error {
 	if err != nil {
 		return err
 	}
-	p.limiter = limiter.New(records, wallClock)
 	p.classifier, p.writer = classify.New(p.policy), reply.NewWriter(p.policy)
 	p.metrics, p.accessLog, p.enforces = newMetrics(p.policy), newAccessLog(p.policy), enforces(p.policy)
-	return proxywasm.SetTickPeriodMilliSeconds(tickMillis)
+	if p.policy.Fleet == nil {
+		p.limiter, p.clock = limiter.New(records, wallClock), wallClock
+		return proxywasm.SetTickPeriodMilliSeconds(tickMillis)
+	}
+	if p.fleet, err = newFleet(p.policy, records, p.metrics.prefix); err != nil {
+		return err
+	}
+	p.clock = p.fleet.client.Now
+	return proxywasm.SetTickPeriodMilliSeconds(client.TickMillis)
 }
 
 // newSecret draws on the runtime's ChaCha8, which the host seeds. crypto/rand would lengthen Envoy's start.
@@ -99,27 +110,20 @@ func enforces(policy *plans.Policy) bool {
 func (p *plugin) OnTick() {
 	resetScratch()
 	yieldToCollector()
+	if p.fleet != nil {
+		p.fleet.tick()
+	}
 	flushMetrics()
-	p.complained = false
 }
 
 func (p *plugin) NewHttpContext(id uint32) types.HttpContext { //nolint:revive // The SDK's name.
-	return &stream{plugin: p, id: id}
-}
-
-func (p *plugin) takeResult() *classify.Result {
-	if last := len(p.idle) - 1; last >= 0 {
-		result := p.idle[last]
-		p.idle = p.idle[:last]
-		return result
+	last := len(p.idle) - 1
+	if last < 0 {
+		return &stream{plugin: p, id: id}
 	}
-	return &classify.Result{}
-}
-
-func (p *plugin) returnResult(result *classify.Result) {
-	if len(p.idle) < maxIdleResults {
-		p.idle = append(p.idle, result)
-	}
+	s := p.idle[last]
+	p.idle, s.id, s.progress = p.idle[:last], id, progress{}
+	return s
 }
 
 // accountOf is good until the next call.
@@ -134,8 +138,8 @@ func (p *plugin) check(err error) {
 		return
 	}
 	p.metrics.errors.pending++
-	if !p.complained {
-		p.complained = true
+	if now := monotonicClock(); now >= p.quietUntil {
+		p.quietUntil = now + 1000
 		proxywasm.LogError("planlimit " + plans.Escape(p.policy.Name) + ": " + err.Error())
 	}
 }

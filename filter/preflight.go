@@ -15,7 +15,7 @@ func (s *stream) passPreflight() types.Action {
 	p := s.plugin
 	s.log(verdictExempt)
 	if !p.enforces {
-		s.release()
+		s.over = true
 	} else if target, hadKey := p.classifier.WithoutQueryKeys(p.request.Header(":path")); hadKey {
 		p.check(proxywasm.ReplaceHttpRequestHeader(":path", asString(target)))
 	}
@@ -30,7 +30,6 @@ func (s *stream) finishPreflight(endOfStream bool) types.Action {
 		s.plugin.check(proxywasm.RemoveHttpResponseHeader(costHeader))
 	}
 	if endOfStream {
-		s.release()
 		return types.ActionContinue
 	}
 	headers, err := proxywasm.GetHttpResponseHeaders()

@@ -11,10 +11,10 @@ import (
 	"planlimit/plans"
 )
 
-// OnHttpResponseHeaders also sees the filter's own replies, which have no result any more.
+// OnHttpResponseHeaders also sees the filter's own replies, and Envoy's to a stream that timed out as it waited.
 func (s *stream) OnHttpResponseHeaders(_ int, endOfStream bool) types.Action { //nolint:revive // The SDK's name.
-	p, r := s.plugin, s.result
-	if r == nil {
+	p, r := s.plugin, &s.result
+	if s.over = s.over || s.waiting; s.over {
 		return types.ActionContinue
 	}
 	resetScratch()
@@ -28,7 +28,9 @@ func (s *stream) OnHttpResponseHeaders(_ int, endOfStream bool) types.Action { /
 			p.check(proxywasm.RemoveHttpResponseHeader(name))
 		}
 	}
-	if s.charged {
+	// An unlimited plan has nothing to give back, but may be billed from the log.
+	billed := r.Outcome == classify.Unlimited && p.accessLog != nil
+	if s.charged || billed {
 		status := 0
 		if p.classifier.MayCorrect(r) {
 			status = responseStatus()
@@ -36,6 +38,9 @@ func (s *stream) OnHttpResponseHeaders(_ int, endOfStream bool) types.Action { /
 		if p.classifier.Correct(r, status, cost) {
 			return s.perform(limiter.Settle)
 		}
+	}
+	if billed {
+		s.log(verdictUnlimited)
 	}
 	return s.addHeaders()
 }
@@ -62,16 +67,16 @@ func (s *stream) settled(err error) types.Action {
 }
 
 func (s *stream) addHeaders() types.Action {
-	p, r := s.plugin, s.result
+	p, r := s.plugin, &s.result
 	if s.decided && r.Mode != plans.Shadow {
 		now := r.Ticket.Now
 		if p.writer.CountsDown() {
-			now = wallClock()
+			now = p.clock()
 		}
 		for _, header := range p.writer.Headers(&r.Ticket, now) {
 			p.check(proxywasm.ReplaceHttpResponseHeader(header[0], header[1]))
 		}
 	}
-	s.release()
+	s.over = true
 	return types.ActionContinue
 }

@@ -21,11 +21,18 @@ type stream struct {
 	types.DefaultHttpContext
 
 	plugin *plugin
-	// result is nil once the response has nothing more to learn from it.
-	result *classify.Result
 	id     uint32
+	result classify.Result
+	progress
+}
+
+type progress struct {
 	// charged says that the result's ticket is a receipt; decided, that it has an answer at all.
 	charged, decided bool
+	// waiting says that the fleet client holds the ticket.
+	waiting bool
+	// over says that there is nothing more to do for the stream.
+	over bool
 }
 
 func (s *stream) OnHttpRequestHeaders(_ int, endOfStream bool) types.Action { //nolint:revive // The SDK's name.
@@ -33,8 +40,8 @@ func (s *stream) OnHttpRequestHeaders(_ int, endOfStream bool) types.Action { //
 	if requestCount++; requestCount%requestsPerYield == 0 {
 		yieldToCollector()
 	}
-	p, r := s.plugin, s.plugin.takeResult()
-	s.result, p.request = r, hostRequest{hasBody: !endOfStream}
+	p, r := s.plugin, &s.result
+	p.request = hostRequest{hasBody: !endOfStream}
 	p.classifier.Classify(&p.request, r)
 	p.metrics.countClassified(r)
 	switch r.Outcome {
@@ -52,14 +59,6 @@ func (s *stream) OnHttpRequestHeaders(_ int, endOfStream bool) types.Action { //
 	case classify.Exempt:
 		s.log(verdictExempt)
 	}
-	return s.pass()
-}
-
-// pass lets an uncounted request go on. Its result stays only to hide the route's cost header.
-func (s *stream) pass() types.Action {
-	if s.costHeader() == "" {
-		s.release()
-	}
 	return types.ActionContinue
 }
 
@@ -72,21 +71,22 @@ func (s *stream) reject() types.Action {
 		s.plugin.metrics.invalid.pending++
 		s.log(verdictInvalid)
 	}
-	if s.result.Mode != plans.Enforce && !problem.Admin {
-		return s.pass()
+	// A 400 belongs to no caller, and must be no way round a plan or an account that enforces.
+	if s.result.Mode != plans.Enforce && !problem.Admin && (problem.Status != 400 || !s.plugin.enforces) {
+		return types.ActionContinue
 	}
 	return s.answer(s.plugin.writer.Problem(problem))
 }
 
 // serve starts on a request that the filter answers itself, free of charge.
 func (s *stream) serve() types.Action {
-	r := s.result
+	r := &s.result
 	s.log(verdictExempt)
 	switch {
 	case r.Outcome == classify.AdminReset:
 		return s.perform(limiter.Reset)
 	case r.Outcome == classify.Usage && r.Mode == plans.Shadow:
-		return s.pass()
+		return types.ActionContinue
 	case len(r.Ticket.Lines) == 0:
 		return s.performed(limiter.Usage, nil)
 	default:
@@ -95,19 +95,42 @@ func (s *stream) serve() types.Action {
 }
 
 func (s *stream) perform(op limiter.Op) types.Action {
-	return s.performed(op, s.plugin.limiter.Perform(op, &s.result.Ticket))
+	p, ticket := s.plugin, &s.result.Ticket
+	if p.fleet == nil {
+		return s.performed(op, p.limiter.Perform(op, ticket))
+	}
+	var err error
+	if s.waiting, err = p.fleet.Perform(op, ticket, s); s.waiting {
+		return types.ActionPause
+	}
+	return s.performed(op, err)
+}
+
+// Enter implements client.Waiter.
+func (s *stream) Enter() bool { return !s.over && proxywasm.SetEffectiveContext(s.id) == nil }
+
+// Resume implements client.Waiter.
+func (s *stream) Resume(op limiter.Op, err error) {
+	s.waiting = false
+	switch {
+	case s.performed(op, err) != types.ActionContinue:
+	case op == limiter.Settle:
+		s.plugin.check(proxywasm.ResumeHttpResponse())
+	default:
+		s.plugin.check(proxywasm.ResumeHttpRequest())
+	}
 }
 
 // performed goes on once an operation is over.
 func (s *stream) performed(op limiter.Op, err error) types.Action {
-	p, r := s.plugin, s.result
+	p, r := s.plugin, &s.result
 	p.check(err)
 	switch {
 	case op == limiter.Settle:
 		return s.settled(err)
 	case err != nil:
 		if s.log(verdictError); op == limiter.Admit && r.Mode != plans.Enforce {
-			return s.pass()
+			return types.ActionContinue
 		}
 		return s.answer(p.writer.Unavailable())
 	case op == limiter.Admit:
@@ -120,7 +143,7 @@ func (s *stream) performed(op limiter.Op, err error) types.Action {
 }
 
 func (s *stream) enforce() types.Action {
-	p, r := s.plugin, s.result
+	p, r := s.plugin, &s.result
 	s.decided, s.charged = true, r.Ticket.Verdict == limiter.Admitted
 	p.metrics.countDecided(r)
 	switch {
@@ -137,13 +160,16 @@ func (s *stream) enforce() types.Action {
 
 func (s *stream) answer(r *reply.Reply) types.Action {
 	s.plugin.check(proxywasm.SendHttpResponse(uint32(r.Status), r.Headers, r.Body, r.GRPCStatus()))
-	s.release()
+	s.over = true
 	return types.ActionPause
 }
 
-func (s *stream) release() {
-	s.plugin.returnResult(s.result)
-	s.result = nil
+// OnHttpStreamDone runs as the stream is deleted: see wasmbuild. Envoy finds a deleted stream for a
+// little longer, so Enter can't rely on it.
+func (s *stream) OnHttpStreamDone() { //nolint:revive // The SDK's name.
+	if s.over = true; !s.waiting && len(s.plugin.idle) < maxIdleStreams {
+		s.plugin.idle = append(s.plugin.idle, s)
+	}
 }
 
 func (s *stream) log(verdict string) {

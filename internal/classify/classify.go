@@ -45,6 +45,8 @@ type Result struct {
 	Plan  *plans.Plan
 	// Mode is never Inherit.
 	Mode plans.Mode
+	// Cost is what a priced request costs, on any plan. Correct lowers it.
+	Cost int64
 	// Ticket has no lines where the plan is unlimited.
 	Ticket limiter.Ticket
 	// UnknownPlan says that a verified account came without a plan that the config has.
@@ -115,7 +117,7 @@ func (c *Classifier) Classify(request Request, r *Result) {
 // Where a step returns false the result is complete.
 func (c *Classifier) Begin(r *Result) {
 	r.Outcome, r.Problem, r.Route, r.Plan, r.Mode, r.listed = Rejected, nil, nil, nil, c.policy.Mode, nil
-	r.UnknownPlan, r.UntrustedAddress, r.Ticket.Lines = false, false, r.Ticket.Lines[:0]
+	r.Cost, r.UnknownPlan, r.UntrustedAddress, r.Ticket.Lines = 0, false, false, r.Ticket.Lines[:0]
 }
 
 // Route finds the request's route. It asks only for ":path", ":method" and ":authority".

@@ -3,6 +3,7 @@ package classify
 import (
 	"bytes"
 	"encoding/base64"
+	"slices"
 
 	"planlimit/plans"
 )
@@ -66,12 +67,7 @@ func (k *keyReader) readQuery(request Request) {
 
 func (k *keyReader) isKeyParameter(name []byte) bool {
 	k.decoded = appendUnescaped(k.decoded[:0], name, ' ')
-	for _, query := range k.queries {
-		if string(k.decoded) == query {
-			return true
-		}
-	}
-	return false
+	return slices.Contains(k.queries, borrow(k.decoded))
 }
 
 func (k *keyReader) offerCredentials(values, scheme []byte) {

@@ -34,14 +34,20 @@ func isPlainlyNormal(path []byte) bool {
 	return true
 }
 
-// reread returns the path as servers see it that drop ;parameters and take \ for /, and whether
-// merging slashes and resolving dots changed that. It returns nil where it would be no different.
-func (r *router) reread(target []byte) (path []byte, changed bool) {
-	raw := pathOf(target)
-	if !bytes.ContainsAny(raw, `;\%`) {
-		return nil, false
+// reread returns a path as servers see it that drop ;parameters and take \ for /, and whether merging
+// slashes and resolving dots changed that. Some drop them before they decode, so that an encoded
+// slash doesn't end one.
+func (r *router) reread(raw []byte, dropsFirst bool) (path []byte, changed bool) {
+	r.other = r.other[:0]
+	for rest := raw; rest != nil; {
+		var segment []byte
+		if segment, rest = cut(rest, '/'); dropsFirst {
+			segment, _ = cut(segment, ';')
+		}
+		if r.other = appendUnescaped(r.other, segment, '+'); rest != nil {
+			r.other = append(r.other, '/')
+		}
 	}
-	r.other = appendUnescaped(r.other[:0], raw, '+')
 	path, inParameter := r.other[:0], false
 	for _, b := range r.other {
 		if b == '/' || b == '\\' {

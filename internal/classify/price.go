@@ -9,9 +9,11 @@ import (
 // Price lists the limits that apply to an identified caller's request, with what it costs in each.
 func (c *Classifier) Price(r *Result) {
 	if r.Route == nil {
-		c.listWindows(r, 1)
+		r.Cost = 1
+		c.listWindows(r)
 	} else {
-		c.listWindows(r, r.Route.Cost)
+		r.Cost = r.Route.Cost
+		c.listWindows(r)
 		for _, cost := range r.Route.Meters {
 			for i := range r.Plan.Meters {
 				if meter := &r.Plan.Meters[i]; meter.ID == cost.ID && cost.Amount > 0 {
@@ -27,22 +29,22 @@ func (c *Classifier) Price(r *Result) {
 
 // listUsage lists every limit of the caller, at no cost.
 func (c *Classifier) listUsage(r *Result) {
-	c.listWindows(r, 0)
+	c.listWindows(r)
 	for i := range r.Plan.Meters {
 		r.addLines(r.Plan.Meters[i].Limits, 0)
 	}
 }
 
-func (c *Classifier) listWindows(r *Result, cost int64) {
-	r.addLines(r.Plan.Limits, cost)
+func (c *Classifier) listWindows(r *Result) {
+	r.addLines(r.Plan.Limits, r.Cost)
 	if r.listed != nil {
 		overrides := c.policy.OverridesOf(r.listed)
 		for i := range overrides {
-			r.override(&overrides[i], cost)
+			r.override(&overrides[i], r.Cost)
 		}
 	}
 	if caller := &r.Ticket.Caller; caller.HasKey || caller.Table == ledger.Unlisted {
-		r.addLines(r.Plan.PerKey, cost)
+		r.addLines(r.Plan.PerKey, r.Cost)
 	}
 }
 
@@ -68,17 +70,21 @@ func (r *Result) override(limit *plans.Limit, amount int64) {
 	r.Ticket.Lines = lines
 }
 
-// Correct marks on a counted request's ticket what its response gives back, and reports whether that
+// Correct marks on a priced request's ticket what its response gives back, and reports whether that
 // is anything. reportedCost is the value of the route's cost header.
 func (c *Classifier) Correct(r *Result, status int, reportedCost []byte) bool {
 	if c.policy.Refund.Has(status) || status == 401 && r.Ticket.Caller.Table == ledger.Unlisted {
+		r.Cost = 0
 		return r.Ticket.RefundAll()
 	}
-	cost, ok := WholeNumber(reportedCost)
-	return ok && r.Ticket.LowerCost(cost)
+	if cost, ok := WholeNumber(reportedCost); ok && cost < r.Cost {
+		r.Cost = cost
+		return r.Ticket.LowerCost(cost)
+	}
+	return false
 }
 
-// MayCorrect reports whether the status of a counted request's response matters to Correct.
+// MayCorrect reports whether the status of a priced request's response matters to Correct.
 func (c *Classifier) MayCorrect(r *Result) bool {
 	return c.refunds || r.Ticket.Caller.Table == ledger.Unlisted
 }

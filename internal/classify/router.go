@@ -2,6 +2,7 @@ package classify
 
 import (
 	"bytes"
+	"slices"
 
 	"planlimit/plans"
 )
@@ -37,8 +38,12 @@ func (r *router) match(request Request, target, path []byte, changed bool) (rout
 		return nil, false
 	}
 	route = r.first(request, path, changed)
-	if other, otherChanged := r.reread(target); other != nil {
-		return route, r.first(request, other, changed || otherChanged) != route
+	if raw := pathOf(target); bytes.ContainsAny(raw, `;\%`) {
+		for _, dropsFirst := range [...]bool{true, false} {
+			if other, otherChanged := r.reread(raw, dropsFirst); r.first(request, other, changed || otherChanged) != route {
+				return nil, true
+			}
+		}
 	}
 	return route, false
 }
@@ -54,7 +59,7 @@ func (r *router) first(request Request, path []byte, skipExempt bool) *plans.Rou
 			if i > best {
 				break
 			}
-			if route := &r.routes[i]; (whole || route.IsPrefix) && !(route.Exempt && skipExempt) && isNarrowedTo(route, request) {
+			if route := &r.routes[i]; (whole || route.IsPrefix) && (!route.Exempt || !skipExempt) && isNarrowedTo(route, request) {
 				best = i
 			}
 		}
@@ -69,16 +74,7 @@ func isNarrowedTo(route *plans.Route, request Request) bool {
 	if route.Host != "" && !hostMatches(route.Host, request.Header(":authority")) {
 		return false
 	}
-	if len(route.Methods) == 0 {
-		return true
-	}
-	method := request.Header(":method")
-	for _, allowed := range route.Methods {
-		if string(method) == allowed {
-			return true
-		}
-	}
-	return false
+	return len(route.Methods) == 0 || slices.Contains(route.Methods, borrow(request.Header(":method")))
 }
 
 // hostMatches ignores letter case, a port and a final dot, none of which names another host.

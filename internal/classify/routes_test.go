@@ -71,9 +71,11 @@ func naiveCost(method, target string) string {
 	sent, _, _ := strings.Cut(target, "?")
 	sent, _, _ = strings.Cut(sent, "#")
 	cost, changed := naiveRoute(method, sent, decode(sent), true)
-	other := parameters.ReplaceAllString(strings.ReplaceAll(decode(sent), `\`, "/"), "")
-	if otherCost, _ := naiveRoute(method, other, other, !changed); otherCost != cost {
-		return "400"
+	for _, encoded := range []string{sent, parameters.ReplaceAllString(sent, "")} {
+		other := parameters.ReplaceAllString(strings.ReplaceAll(decode(encoded), `\`, "/"), "")
+		if otherCost, _ := naiveRoute(method, other, other, !changed); otherCost != cost {
+			return "400"
+		}
 	}
 	return cost
 }
@@ -90,7 +92,7 @@ func routeChecker(tb testing.TB) func(t *testing.T, target string) {
 			case classify.Exempt:
 				got = "0"
 			case classify.Counted:
-				got = fmt.Sprint(s.Ticket.Cost())
+				got = fmt.Sprint(s.Cost)
 			default:
 			}
 			if want := naiveCost(method, target); got != want || string(r[":path"]) != target {
@@ -126,7 +128,7 @@ func TestATargetThatIsNoPathIsStillCounted(t *testing.T) {
 	for _, target := range []string{"", "*", "?", "health", "../health", "%2fhealth"} {
 		s.account(requestOf(":path", target))
 		require.Equal(t, classify.Counted, s.Outcome, target)
-		require.EqualValues(t, 2, s.Ticket.Cost(), target)
+		require.EqualValues(t, 2, s.Cost, target)
 	}
 }
 

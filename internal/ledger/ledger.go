@@ -64,15 +64,11 @@ func Open(store Store, policy *plans.Policy, secret Secret) (*Ledger, error) {
 	}
 	l.size(Accounts, accountBuckets, policy.MaxCallers+len(policy.Accounts))
 	l.size(Keys, accountBuckets, keysPerAccount*policy.MaxCallers+policy.KeyCount())
-	if policy.UnlistedKeys != nil {
-		if err := l.sizeOnce(Unlisted, "nunl", policy.MaxCallers); err != nil {
-			return nil, err
-		}
+	if err := l.sizeOnce(Unlisted, "nunl", policy.MaxCallers, policy.UnlistedKeys != nil); err != nil {
+		return nil, err
 	}
-	if policy.Anonymous != nil {
-		if err := l.sizeOnce(Anonymous, "nano", policy.MaxCallers); err != nil {
-			return nil, err
-		}
+	if err := l.sizeOnce(Anonymous, "nano", policy.MaxCallers, policy.Anonymous != nil); err != nil {
+		return nil, err
 	}
 	return l, nil
 }
@@ -82,7 +78,11 @@ func Open(store Store, policy *plans.Policy, secret Secret) (*Ledger, error) {
 func (l *Ledger) EntryName(suffix string) []byte { return []byte(l.prefix + suffix) }
 
 // sizeOnce sizes a table by the bucket count that it was first given, since a rehash would lose usage.
-func (l *Ledger) sizeOnce(table Table, suffix string, callers int) error {
+func (l *Ledger) sizeOnce(table Table, suffix string, callers int, needed bool) error {
+	// A table that the policy has no use for may still hold a fleet's unreported charges.
+	if _, token, err := l.store.Get(l.EntryName(suffix)); err != nil || token == 0 && !needed {
+		return err
+	}
 	proposal := binary.LittleEndian.AppendUint32(nil, uint32(max(callers/callersPerBucket, 1)))
 	stored, err := Establish(l.store, l.EntryName(suffix), proposal)
 	if err != nil {

@@ -80,6 +80,8 @@ type Ticket struct {
 	ResetAt int64
 	// AccountShared and KeyShared say that the record was one that an overflowing bucket's newcomers share.
 	AccountShared, KeyShared bool
+	// InFleet says that the answer came from a fleet's store, which is then where a refund goes.
+	InFleet bool
 }
 
 // RefundAll marks the whole charge for Settle to give back, and reports whether that is anything.
@@ -100,16 +102,6 @@ func (t *Ticket) LowerCost(cost int64) (lowered bool) {
 		}
 	}
 	return lowered
-}
-
-// Cost is what the request costs in the plan's own windows, net of any refund.
-func (t *Ticket) Cost() int64 {
-	for i := range t.Lines {
-		if line := &t.Lines[i]; line.Counter.Meter() == 0 {
-			return line.Amount - line.Refund
-		}
-	}
-	return 0
 }
 
 // bind picks the line with the least left; among equals, the one that resets last. A meter that

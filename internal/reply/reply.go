@@ -38,7 +38,8 @@ func (w *Writer) Refusal(t *limiter.Ticket, plan *plans.Plan, now int64) *Reply 
 	w.addLimitHeaders(t, now)
 	line := &t.Lines[t.Binding]
 	if t.Verdict == limiter.Impossible {
-		body := append(w.body[:0], `{"error":"plan_limit_exceeded","errorDescription":"The plan does not allow this request, however long you wait: it costs `...)
+		body := w.body[:0]
+		body = append(body, `{"error":"plan_limit_exceeded","errorDescription":"The plan does not allow this request, however long you wait: it costs `...)
 		body = append(appendInt(body, line.Amount), ", and the "...)
 		body = append(append(body, line.Label...), " limit is "...)
 		return w.finish(403, append(appendInt(body, line.Max), `."}`...))

@@ -2,6 +2,7 @@ package wasmbuild
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -29,6 +30,9 @@ func patch(compiled []byte, options Options) ([]byte, error) {
 			return nil, err
 		}
 	}
+	if err := logOnDelete(module); err != nil {
+		return nil, err
+	}
 	module.ExportSection = slices.DeleteFunc(module.ExportSection, func(export *wasm.Export) bool {
 		return slices.Contains(unusedCallbacks, export.Name)
 	})
@@ -55,5 +59,27 @@ func silencePoll(module *wasm.Module) error {
 	}
 	succeed := []byte{wasm.OpcodeDrop, wasm.OpcodeDrop, wasm.OpcodeDrop, wasm.OpcodeDrop, wasm.OpcodeI32Const, 0}
 	code.Body = bytes.Replace(code.Body, call, succeed, 1)
+	return nil
+}
+
+// logOnDelete has the delete callback run the log callback first. The SDK tells a stream of its end
+// only from the latter, which as an export would be one more call into the VM for each request.
+func logOnDelete(module *wasm.Module) error {
+	exports := map[string]*wasm.Export{}
+	for _, export := range module.ExportSection {
+		exports[export.Name] = export
+	}
+	onLog, onDelete := exports["proxy_on_log"], exports["proxy_on_delete"]
+	if onLog == nil || onDelete == nil {
+		return errors.New("the SDK no longer exports proxy_on_log and proxy_on_delete")
+	}
+	var body []byte
+	for _, callback := range []*wasm.Export{onLog, onDelete} {
+		body = append(append(body, wasm.OpcodeLocalGet, 0, wasm.OpcodeCall), leb128.EncodeUint32(callback.Index)...)
+	}
+	imports := module.ImportFuncCount()
+	module.FunctionSection = append(module.FunctionSection, module.FunctionSection[onDelete.Index-imports])
+	module.CodeSection = append(module.CodeSection, &wasm.Code{Body: append(body, wasm.OpcodeEnd)})
+	onDelete.Index = imports + uint32(len(module.CodeSection)) - 1
 	return nil
 }
