@@ -31,8 +31,12 @@ func Build(ctx context.Context, options Options) ([]byte, error) {
 	}
 	defer os.RemoveAll(dir)
 
+	modfile, err := writeModfile(root, dir)
+	if err != nil {
+		return nil, err
+	}
 	output := filepath.Join(dir, "filter.wasm")
-	args := []string{"build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-buildid=", "-o", output}
+	args := []string{"build", "-buildmode=c-shared", "-trimpath", "-buildvcs=false", "-ldflags=-buildid=", "-modfile", modfile, "-o", output}
 	if options.NoGCRecipe {
 		overlay, err := overlayCollector(root, dir)
 		if err != nil {
@@ -50,6 +54,15 @@ func Build(ctx context.Context, options Options) ([]byte, error) {
 		return nil, err
 	}
 	return patch(compiled, options)
+}
+
+// writeModfile copies go.mod and go.sum, with nopretty in the place of gjson's formatter.
+func writeModfile(root, dir string) (string, error) {
+	mod, modErr := os.ReadFile(filepath.Join(root, "go.mod"))
+	sum, sumErr := os.ReadFile(filepath.Join(root, "go.sum"))
+	mod = append(mod, "\nreplace github.com/tidwall/pretty => ./internal/wasmbuild/nopretty\n"...)
+	modfile := filepath.Join(dir, "go.mod")
+	return modfile, errors.Join(modErr, sumErr, os.WriteFile(modfile, mod, 0o600), os.WriteFile(filepath.Join(dir, "go.sum"), sum, 0o600))
 }
 
 // overlayCollector writes an overlay under which the filter never lets the collector run.
