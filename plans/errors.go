@@ -171,7 +171,7 @@ func (p *parser) trace(value gjson.Result, path string, places []*place) {
 // mayBeNamedByKey reports whether an account's entry lacks keys, as in a table from keys to plans,
 // or repeats its name among them.
 func mayBeNamedByKey(name string, entry gjson.Result) bool {
-	keys := member(entry, "keys")
+	keys := entry.Get("keys")
 	return !keys.IsArray() || !strings.Contains(keys.Raw, `"`) || strings.Contains(keys.Raw, name)
 }
 

@@ -1,8 +1,8 @@
 package plans
 
 import (
+	"encoding/hex"
 	"math/bits"
-	"strconv"
 	"strings"
 	"unsafe"
 
@@ -123,7 +123,7 @@ func (p *parser) secret(value gjson.Result) (digest Digest, ok bool) {
 		if strings.HasPrefix(text, digestPrefix) && decodeDigest(text[len(digestPrefix):], &digest) {
 			return digest, true
 		}
-		problem = `is not a digest; write "sha256:" in lower case and ` + strconv.Itoa(2*len(digest)) + " hex digits, as `planlimit key` prints them"
+		problem = `is not a digest; write "sha256:" in lower case and ` + "64 hex digits, as `planlimit key` prints them"
 	case strings.TrimSpace(text) != text:
 		problem = "starts or ends with white space, so it could never match; remove the white space"
 	case strings.Contains(text, ","):
@@ -137,24 +137,15 @@ func (p *parser) secret(value gjson.Result) (digest Digest, ok bool) {
 	return digest, false
 }
 
-// decodeDigest stands in for encoding/hex, which would bring fmt into the module.
 func decodeDigest(text string, into *Digest) bool {
-	if len(text) != 2*len(into) {
+	if len(text) != hex.EncodedLen(len(into)) {
 		return false
 	}
-	for i := range len(text) {
-		nibble := text[i] - '0'
-		if nibble > 9 {
-			if nibble = text[i] | 0x20 - 'a'; nibble > 5 {
-				return false
-			}
-			nibble += 10
-		}
-		into[i/2] = into[i/2]<<4 | nibble
-	}
-	return true
+	_, err := hex.Decode(into[:], bytesOf(text))
+	return err == nil
 }
 
-func digestOfString(text string) Digest {
-	return DigestOf(unsafe.Slice(unsafe.StringData(text), len(text))) // only read; a copy per key would be garbage
-}
+func digestOfString(text string) Digest { return DigestOf(bytesOf(text)) }
+
+// bytesOf is for reading only. A copy of each key would be garbage.
+func bytesOf(text string) []byte { return unsafe.Slice(unsafe.StringData(text), len(text)) }

@@ -82,7 +82,7 @@ func (p *parser) properties(value gjson.Result, payload string) []Property {
 
 func (p *parser) property(source gjson.Result, payload string) Property {
 	const forgeable = `is written by the client, who could then choose its own account and plan; use "jwt" or "ext_authz"`
-	if header := member(source, "header"); header.Exists() {
+	if header := source.Get("header"); header.Exists() {
 		p.fail(header, forgeable)
 		return nil
 	}

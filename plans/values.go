@@ -73,17 +73,6 @@ func (p *parser) failUnknownField(name gjson.Result, known []string) {
 	}
 }
 
-// member stands in for gjson's Get, which would bring its whole path language into the module.
-func member(object gjson.Result, field string) (found gjson.Result) {
-	object.ForEach(func(name, value gjson.Result) bool {
-		if name.Str == field {
-			found = value
-		}
-		return !found.Exists()
-	})
-	return found
-}
-
 // entry is a member of an object whose names the config chooses.
 type entry struct{ name, value gjson.Result }
 
