@@ -155,5 +155,12 @@ func TestUsageSurvivesANewBuildAndAVMFailure(t *testing.T) {
 		})
 		assertCounted(t, connection.Get(t, "/", k1), 200, 100, 95)
 		assertCounted(t, site.Get(t, "/", k1), 200, 100, 94)
+
+		// Envoy skips a filter that a worker fails to start, so an edit must not land in a failed VM.
+		traps := harness.Race(t, harness.Request{Method: http.MethodPost, Target: "/free", Body: "trap"}, 4, 4, site.Client)
+		require.Equal(t, map[int]int{503: 4}, harness.CountStatuses(traps))
+		site.Edit(t, acme(`{"hour": 6}`))
+		answers := harness.Race(t, harness.Request{Headers: []string{k1}}, 4*workers, 2*workers, site.Client)
+		assert.Equal(t, map[int]int{429: 4 * workers}, harness.CountStatuses(answers))
 	})
 }

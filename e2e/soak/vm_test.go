@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -27,21 +28,22 @@ const (
 	refusedEvery = 16
 )
 
-// listedAccounts gives each key an account of its own and lists it hashed, which makes the longest config.
-func listedAccounts() string {
+// soakConfig gives each key an account of its own and lists it hashed, which makes the longest config.
+// Edits 2 to 4 list none: only a heap that shrinks makes Go's runtime set the timer that Envoy up to 1.38 dies of.
+func soakConfig(edit int) string {
 	var accounts strings.Builder
-	for i := range listedKeys {
-		fmt.Fprintf(&accounts, `"customer-%d":{"plan":"paid","keys":["sha256:%x"]},`, i, sha256.Sum256(fmt.Append(nil, "key-", i)))
+	unlisted := `"unlisted_keys": "paid",`
+	if edit < 2 || edit > 4 {
+		unlisted = ""
+		for i := range listedKeys {
+			fmt.Fprintf(&accounts, `"customer-%d":{"plan":"paid","keys":["sha256:%x"]},`, i, sha256.Sum256(fmt.Append(nil, "key-", i)))
+		}
 	}
-	return accounts.String()
-}
-
-func soakConfig(accounts string, edit int) string {
 	return fmt.Sprintf(`{
 		"plans": {"paid": {"minute": 600, "hour": 10000, "day": 100000, "month": %d}, "tiny": {"day": 1}},
-		"accounts": {%s "spent": {"plan": "tiny", "keys": ["spent"]}},
+		"accounts": {%s "spent": {"plan": "tiny", "keys": ["spent"]}}, %s
 		"response": {"reset": "iso"}
-	}`, 1_000_000+edit, accounts)
+	}`, 1_000_000+edit, &accounts, unlisted)
 }
 
 func soakHeader(request int) hpack.HeaderField {
@@ -51,18 +53,17 @@ func soakHeader(request int) hpack.HeaderField {
 	return field("x-api-key", fmt.Sprint("key-", (request-request/refusedEvery)%listedKeys))
 }
 
-// soakVM runs rounds of requests with a config edit after each, and returns the first broken promise.
+// soakVM runs rounds of requests with a config edit between them, and returns the first broken promise.
 func soakVM(t *testing.T, e *harness.Envoy, module string) error {
-	edits, perRound := size(30, 3), size(168_000, 64_000)
-	accounts := listedAccounts()
-	site := e.Listen(t, harness.Listener{Config: soakConfig(accounts, 0), Module: module, Manager: answeringItself})
+	edits, perRound := size(33, 6), size(168_000, 48_000)
+	site := e.Listen(t, harness.Listener{Config: soakConfig(0), Module: module, Manager: answeringItself})
 	site.Get(t, "/", "x-api-key: spent")
 
 	want := map[int]int{http.StatusOK: perRound - perRound/refusedEvery, http.StatusTooManyRequests: perRound / refusedEvery}
-	var sizes []int
+	ceiling := vmCeiling
 	for round := range edits + 1 {
 		if round > 0 {
-			if err := site.TryEdit(t, soakConfig(accounts, round)); err != nil {
+			if err := site.TryEdit(t, soakConfig(round)); err != nil {
 				return fmt.Errorf("edit %d: %w", round, err)
 			}
 		}
@@ -77,14 +78,13 @@ func soakVM(t *testing.T, e *harness.Envoy, module string) error {
 		vm := int(e.Stat(t, "wasmcustom.planlimit.vm_memory_bytes"))
 		require.Positive(t, vm)
 		t.Logf("%7d requests, %2d edits: largest VM %s, Envoy's heap %s", (round+1)*perRound, round, inMiB(vm), inMiB(heapBytes(t, e)))
-		if vm > vmCeiling {
-			return fmt.Errorf("a VM has grown to %s", inMiB(vm))
+		if vm > ceiling {
+			return fmt.Errorf("a VM has grown to %s, past %s", inMiB(vm), inMiB(ceiling))
 		}
-		sizes = append(sizes, vm)
-	}
-	// A VM never shrinks, and the collector's pacing lets it take a late step; the short form ends too soon to tell.
-	if half, last := sizes[edits/2], sizes[edits]; !testing.Short() && last > half+half/4 {
-		return fmt.Errorf("the VMs have not levelled off: %s at half time, %s at the end", inMiB(half), inMiB(last))
+		// Once a VM has held the old and the new config at once, it needs no more but for the collector's slack.
+		if round == 1 {
+			ceiling = min(ceiling, vm+vm/3)
+		}
 	}
 	return nil
 }
@@ -95,14 +95,30 @@ func TestTheVMsMemoryLevelsOff(t *testing.T) {
 	})
 }
 
-// The short form ends before the fault shows, so `make soak-short` leaves this out.
-func TestTheSoakFailsWithoutTheGarbageCollectionRecipe(t *testing.T) {
-	module, err := wasmbuild.Build(t.Context(), wasmbuild.Options{NoGCRecipe: true})
-	require.NoError(t, err)
-	path := filepath.Join(t.TempDir(), "no-recipe.wasm")
-	require.NoError(t, os.WriteFile(path, module, 0o600))
+// TestTheSoakCanFail needs the full form's length, so `make soak-short` leaves it out.
+func TestTheSoakCanFail(t *testing.T) {
+	t.Run("without the garbage collection recipe", func(t *testing.T) {
+		module, err := wasmbuild.Build(t.Context(), wasmbuild.Options{NoGCRecipe: true})
+		require.NoError(t, err)
+		path := filepath.Join(t.TempDir(), "no-recipe.wasm")
+		require.NoError(t, os.WriteFile(path, module, 0o600))
 
-	err = soakVM(t, start(t, envoy.Oldest), path)
-	require.Error(t, err)
-	t.Log("as it should:", err)
+		err = soakVM(t, start(t, envoy.Oldest), path)
+		t.Log(err)
+		require.ErrorContains(t, err, "a VM has grown")
+	})
+
+	t.Run("without its patch of poll_oneoff", func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "unpatched.wasm")
+		build := exec.CommandContext(t.Context(), "go", "build", "-buildmode=c-shared", "-trimpath", "-o", path, "planlimit/filter")
+		build.Env = append(build.Environ(), "GOOS=wasip1", "GOARCH=wasm")
+		output, err := build.CombinedOutput()
+		require.NoError(t, err, "%s", output)
+
+		e := start(t, envoy.Oldest)
+		err = soakVM(t, e, path)
+		t.Log(err)
+		require.Error(t, err)
+		require.Contains(t, e.Log(t), "poll_oneoff failed")
+	})
 }
