@@ -190,3 +190,10 @@ func TestOddNamesStayText(t *testing.T) {
 		}
 	}
 }
+
+func TestAnUnlimitedPlansLoggedCostIsCorrectedToo(t *testing.T) {
+	a := start(t, acme(`"unlimited"`, costByHeader, refundErrors, `"access_log": true`))
+	assert.Equal(t, "acme p unlimited 0 -", a.logged(key("k1"), response{Status: 500}))
+	assert.Equal(t, "acme p unlimited 2 -", a.logged(key("k1"), response{Headers: headers{{"x-cost", "2"}}}))
+	assert.Equal(t, "acme p unlimited 5 -", a.logged(key("k1"), response{Headers: headers{{"x-cost", "9"}}}))
+}

@@ -171,3 +171,10 @@ func TestAnAccountsModeWinsOverItsPlansAndThatOverTheConfigs(t *testing.T) {
 	a.expect(key("k2"), "200 0/1...", "200 0/1...")
 	a.expect(key("k3"), "200 0/1...", "429 0/1...")
 }
+
+func TestAnInvalidRequestIsNoWayRoundAPlanThatEnforces(t *testing.T) {
+	a := start(t, acme(`{"minute": 1, "mode": "enforce"}`, `"mode": "shadow"`, `"routes": [{"path": "/big", "cost": 2}]`))
+	a.expect(key("k1,junk"), "400")
+	a.expect(keyAt("k1", "/big;x"), "400")
+	a.expect(request{}, "200")
+}

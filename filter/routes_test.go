@@ -44,7 +44,7 @@ func TestPathsAreMatchedAsAServerWouldReadThem(t *testing.T) {
 			"/health/../render", "/public/../render", "/public/..%2frender", "/render/a;v=1", "/render/.", "/render/...",
 		},
 		"costs 7": {"/caf%C3%A9", "/caf%c3%a9", "/café"},
-		"400":     {"/render;v=1", "/render;v=1/a", `/render\a`, `/x\..\render`, "/x/..;/render", "/public/..;/render", `/public/..\render`, "/render%5Ca", "/render/preview;x"},
+		"400":     {"/render;v=1", "/render;v=1/a", `/render\a`, `/x\..\render`, "/x/..;/render", "/public/..;/render", `/public/..\render`, "/render%5Ca", "/render/preview;x", "/render;%2f..%2fother", "/render/a;%2f..%2f..%2fx"},
 	} {
 		for _, path := range paths {
 			assert.Equal(t, want, a.charged(request{Path: path}), path)
