@@ -83,7 +83,7 @@ func (c *Call) finish(response Response) {
 	}
 	c.cluster.pending = slices.Delete(c.cluster.pending, at, at+1)
 	v := c.root.vm
-	v.proxy.Together(func() {
+	v.whenFree(func() {
 		v.answer = &response
 		c.root.call("proxy_on_http_call_response", uint64(c.id), uint64(len(response.Headers)), uint64(len(response.Body)), 0)
 		v.answer = nil

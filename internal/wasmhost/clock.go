@@ -1,6 +1,7 @@
 package wasmhost
 
 import (
+	"math/rand/v2"
 	"slices"
 	"sort"
 	"time"
@@ -13,6 +14,8 @@ type Clock struct {
 	passed time.Duration
 	// timers is sorted by when they are due.
 	timers []timer
+	// random serves all proxies on the clock, so that they differ from each other and a test repeats.
+	random *rand.ChaCha8
 }
 
 type timer struct {
@@ -21,7 +24,7 @@ type timer struct {
 }
 
 // NewClock returns a clock that stands at the given time.
-func NewClock(now time.Time) *Clock { return &Clock{wall: now} }
+func NewClock(now time.Time) *Clock { return &Clock{wall: now, random: rand.NewChaCha8([32]byte{})} }
 
 // Now is the wall clock.
 func (c *Clock) Now() time.Time { return c.wall }
@@ -38,7 +41,8 @@ func (c *Clock) Advance(d time.Duration) {
 		c.passTo(next.due)
 		next.fire()
 	}
-	c.passTo(end)
+	// A timer may have stalled past the end.
+	c.passTo(max(end, c.passed))
 }
 
 // After runs f once Advance has let d pass.

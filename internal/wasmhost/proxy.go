@@ -58,12 +58,16 @@ type Proxy struct {
 	clusters map[string]*Cluster
 	metrics  []*metric
 	log      []string
+	// uptime is the monotonic clock's lead on the time that has passed, in nanoseconds.
+	uptime uint64
 
 	// events wait for the running callback to return, and for holds to reach zero.
 	events []func()
 	holds  int
 	// yield is set during a race, and hands the turn to another worker.
 	yield func()
+	// accessing is the VM for which BeforeSharedData runs.
+	accessing *vm
 }
 
 // New starts a proxy with no plugin. It stops when the test ends.
@@ -85,6 +89,7 @@ func New(tb testing.TB, options Options) *Proxy {
 		tb:        tb,
 		options:   options,
 		clusters:  map[string]*Cluster{},
+		uptime:    options.Clock.random.Uint64() >> 16,
 	}
 	tb.Cleanup(p.Kill)
 	p.ReplaceVMs()

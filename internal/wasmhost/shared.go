@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"time"
 )
 
 // SharedData is the store that all VMs of a proxy share. As in Envoy, nothing is ever removed.
@@ -37,18 +38,20 @@ func (d *SharedData) swap(key, value string, cas uint32) bool {
 	return true
 }
 
-func (p *Proxy) beforeSharedData(key string, write bool) {
+func (v *vm) beforeSharedData(key string, write bool) {
+	p := v.proxy
 	if p.yield != nil {
 		p.yield()
 	}
 	if p.BeforeSharedData != nil {
+		p.accessing = v
 		p.BeforeSharedData(key, write)
 	}
 }
 
 func (v *vm) getSharedData(a args) status {
 	key := v.text(a, 0)
-	v.proxy.beforeSharedData(key, false)
+	v.beforeSharedData(key, false)
 	entry, present := v.proxy.Shared.entries[key]
 	if !present {
 		return statusNotFound
@@ -60,7 +63,7 @@ func (v *vm) getSharedData(a args) status {
 
 func (v *vm) setSharedData(a args) status {
 	key := v.text(a, 0)
-	v.proxy.beforeSharedData(key, true)
+	v.beforeSharedData(key, true)
 	if !v.proxy.Shared.swap(key, v.text(a, 2), a.u32(4)) {
 		return statusCASMismatch
 	}
@@ -94,6 +97,31 @@ func (p *Proxy) Race(seed uint64, work func(worker int)) {
 		}
 		p.yield = nil
 	})
+}
+
+// Stall, called from BeforeSharedData, holds that VM up in mid-callback while time passes for all
+// the others. What the test does meanwhile, through Clock.After, must go through OnWorker.
+func (p *Proxy) Stall(d time.Duration) {
+	v, holds := p.accessing, p.holds
+	v.stalled, p.holds = true, 0
+	p.Together(func() {})
+	p.Clock.Advance(d)
+	v.stalled, p.holds = false, holds
+	for _, f := range v.postponed {
+		p.post(func() { v.whenFree(f) })
+	}
+	v.postponed = nil
+}
+
+// OnWorker runs f now, or once that worker's stall is over.
+func (p *Proxy) OnWorker(worker int, f func()) { p.vms[worker].whenFree(f) }
+
+func (v *vm) whenFree(f func()) {
+	if v.stalled {
+		v.postponed = append(v.postponed, f)
+	} else {
+		v.proxy.Together(f)
+	}
 }
 
 // queue is a shared queue. Only the last root context to register it hears of new items.
@@ -131,7 +159,9 @@ func (v *vm) enqueue(a args) status {
 	}
 	q.items = append(q.items, v.text(a, 1))
 	listener := q.listener
-	v.proxy.post(func() { listener.call("proxy_on_queue_ready", uint64(id)) })
+	v.proxy.post(func() {
+		listener.vm.whenFree(func() { listener.call("proxy_on_queue_ready", uint64(id)) })
+	})
 	return statusOK
 }
 

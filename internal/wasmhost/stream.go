@@ -135,6 +135,14 @@ func (s *Stream) Finish(upstream Response) Response {
 	return *s.Response
 }
 
+// TimeOut is Envoy giving up on a request that waits: its own 408 passes through the module.
+func (s *Stream) TimeOut() {
+	if s.Waiting() && s.Upstream == nil {
+		s.replied = true
+		s.root.vm.proxy.Together(func() { s.encode(Response{Status: http.StatusRequestTimeout}) })
+	}
+}
+
 // Reset is the client leaving early.
 func (s *Stream) Reset() { s.root.vm.proxy.Together(s.end) }
 

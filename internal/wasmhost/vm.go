@@ -35,6 +35,9 @@ type vm struct {
 	// deferred runs when the callback has returned.
 	deferred []func()
 	replies  int
+	// postponed waits for a stall to end.
+	stalled   bool
+	postponed []func()
 }
 
 func (p *Proxy) newVM() *vm {
@@ -193,9 +196,11 @@ func (r *root) arm() {
 	}
 	armed := r.timer
 	r.vm.proxy.Clock.After(r.period, func() {
-		if armed == r.timer {
-			r.vm.proxy.Together(r.tick)
-			r.arm()
-		}
+		r.vm.whenFree(func() {
+			if armed == r.timer {
+				r.tick()
+				r.arm()
+			}
+		})
 	})
 }

@@ -1,9 +1,7 @@
 package wasmhost
 
 import (
-	"crypto/rand"
 	"strings"
-	"time"
 )
 
 // WASI's error numbers.
@@ -11,8 +9,6 @@ const (
 	errnoBadFile        status = 8
 	errnoNotImplemented status = 52
 )
-
-var processStart = time.Now()
 
 // wasiFunctions are the 18 that Envoy has up to 1.38; a module that imports another doesn't load.
 // wazero's own WASI would hide that poll_oneoff fails there, which the Go runtime takes as fatal.
@@ -86,19 +82,19 @@ func (v *vm) write(a args) status {
 	return statusOK
 }
 
-// clockTime lets real time into the monotonic clock, since the Go runtime paces its collector by it.
 func (v *vm) clockTime(a args) status {
 	const realtime = 0
 	nanos := v.wallNanos()
 	if a.u32(0) != realtime {
-		nanos = uint64(time.Since(processStart) + v.proxy.Clock.passed)
+		v.proxy.uptime++ // The Go runtime expects work to take some time.
+		nanos = v.proxy.uptime + uint64(v.proxy.Clock.passed)
 	}
 	v.put64(a.u32(2), nanos)
 	return statusOK
 }
 
 func (v *vm) random(a args) status {
-	_, _ = rand.Read(v.view(a.u32(0), a.u32(1))) // It never fails.
+	_, _ = v.proxy.Clock.random.Read(v.view(a.u32(0), a.u32(1))) // It never fails.
 	return statusOK
 }
 

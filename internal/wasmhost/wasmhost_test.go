@@ -41,7 +41,7 @@ func TestARaceInterleavesWorkersByItsSeed(t *testing.T) {
 		p := &Proxy{options: Options{Workers: 3}}
 		p.Race(seed, func(worker int) {
 			for range 5 {
-				p.beforeSharedData("k", false)
+				(&vm{proxy: p}).beforeSharedData("k", false)
 				turns = append(turns, worker)
 			}
 		})
