@@ -11,7 +11,7 @@ import (
 	"planlimit/internal/render"
 )
 
-const localFleet = "http://127.0.0.1:8080"
+const localFleet = "http://127.0.0.1:8471"
 
 func newRenderCommand() *cobra.Command {
 	cmd := &cobra.Command{

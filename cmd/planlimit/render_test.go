@@ -159,7 +159,7 @@ func TestRenderGivesAFleetItsCluster(t *testing.T) {
 		args          []string
 		cluster, text string
 	}{
-		{withCluster("a"), istio, "outbound|8080||planlimit.planlimit.svc.cluster.local", "{name: MY_TOKEN, valueFrom: HOST}"},
+		{withCluster("a"), istio, "outbound|8471||planlimit.planlimit.svc.cluster.local", "{name: MY_TOKEN, valueFrom: HOST}"},
 		{withCluster("outbound|1|v2|a.b"), istio, "outbound|1|v2|a.b", "MY_TOKEN"},
 		{withCluster("outbound|1|v2|a.b"), append(istio, "--fleet", "http://c.d.svc.cluster.local:9"), "outbound|9||c.d.svc.cluster.local", "MY_TOKEN"},
 		{withCluster("a"), []string{"envoy", "--fleet", "https://fleet.example.com"}, "planlimit_fleet", "{address: fleet.example.com, port_value: 443}"},
@@ -180,6 +180,11 @@ func TestRenderWarnsOfAConfigTooLargeForKubernetes(t *testing.T) {
 		file := tempConfig(t, `{"plans": {"a": "unlimited"}, "accounts": {"b": {"plan": "a", "keys": [`+strings.Join(list, ",")+`]}}}`)
 		assert.Contains(t, mustRender(t, file, manifestTargets[1]...).stderr, want)
 	}
+}
+
+func TestRenderEnvoyGivesEachAccountOneLine(t *testing.T) {
+	manifest := mustRender(t, "../../plans/examples/per-minute.json", "envoy").stdout
+	assert.Regexp(t, `\n +"free-customer": \{"plan":"free","keys":\["sha256:\w+","sha256:\w+"\]\},\n`, manifest)
 }
 
 func TestRenderRefusesBadInputAndWritesNothing(t *testing.T) {

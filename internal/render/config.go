@@ -53,7 +53,7 @@ func (c Config) withoutSecrets(fallbackName, fleetCluster string) (string, error
 			return value.Raw
 		}
 	})
-	safe = set(gjson.Parse(safe), "name", jsonString(c.name(fallbackName)))
+	safe = jsonBlock(set(gjson.Parse(safe), "name", jsonString(c.name(fallbackName))))
 	// Hashes are longer than most keys, and the name may come from the command line.
 	if _, err := plans.Parse([]byte(safe)); err != nil {
 		return "", fmt.Errorf("the config would be refused once it is named and its keys are hashed: %w", err)

@@ -162,7 +162,7 @@ func istioFleetCluster(c Config, address string) (string, error) {
 var isShortServiceName = regexp.MustCompile(`^[^.]+$|\.svc$`).MatchString
 
 // FleetInKubernetes is where deploy/fleet puts the service.
-const FleetInKubernetes = "http://planlimit.planlimit.svc.cluster.local:8080"
+const FleetInKubernetes = "http://planlimit.planlimit.svc.cluster.local:8471"
 
 // EnvoyGatewayOptions say what a policy applies to: Route if that is set, else Gateway.
 type EnvoyGatewayOptions struct {

@@ -29,13 +29,12 @@ func execute[Data any](name string, data Data) (string, error) {
 		return out.String(), err
 	}
 	_, err := set.Funcs(template.FuncMap{
-		"include":   run,
-		"indent":    indent,
-		"yaml":      yamlScalar,
-		"asYAML":    jsonAsYAML,
-		"jsonBlock": jsonBlock,
-		"text":      markdownText,
-		"code":      markdownCode,
+		"include": run,
+		"indent":  indent,
+		"yaml":    yamlScalar,
+		"asYAML":  jsonAsYAML,
+		"text":    markdownText,
+		"code":    markdownCode,
 	}).ParseFS(templateFiles, "templates/*")
 	if err != nil {
 		return "", fmt.Errorf("reading the templates: %w", err)

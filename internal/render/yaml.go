@@ -9,7 +9,6 @@ import (
 	"unicode/utf16"
 
 	"github.com/tidwall/gjson"
-	"github.com/tidwall/pretty"
 	"go.yaml.in/yaml/v3"
 )
 
@@ -75,11 +74,11 @@ func collectionOf(value gjson.Result) *yaml.Node {
 	return node
 }
 
-// jsonBlock lays JSON out for a YAML block. A block has no escapes of its own, so JSON's are used for
-// characters that YAML forbids or takes for a line's end.
+// jsonBlock lays compact JSON out for a YAML block. A block has no escapes of its own, so JSON's are
+// used for characters that YAML forbids or takes for a line's end.
 func jsonBlock(json string) string {
 	var out strings.Builder
-	for _, r := range string(pretty.Pretty([]byte(json))) {
+	for _, r := range layOut(gjson.Parse(json), 0) {
 		if r == '\n' || strconv.IsPrint(r) {
 			out.WriteRune(r)
 			continue
@@ -89,4 +88,20 @@ func jsonBlock(json string) string {
 		}
 	}
 	return out.String()
+}
+
+// layOut gives each plan, account and route one line. A line for every value would double a large config.
+func layOut(value gjson.Result, depth int) string {
+	if value.Type != gjson.JSON || depth == 2 || len(value.Raw) == len("{}") {
+		return value.Raw
+	}
+	var members []string
+	for name, member := range value.ForEach {
+		line := layOut(member, depth+1)
+		if value.IsObject() {
+			line = name.Raw + ": " + line
+		}
+		members = append(members, line)
+	}
+	return value.Raw[:1] + indent(2, strings.Join(members, ",\n")) + "\n" + value.Raw[len(value.Raw)-1:]
 }
