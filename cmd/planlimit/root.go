@@ -34,6 +34,7 @@ func newRootCommand() *cobra.Command {
 		newModuleCommand(),
 		newPushCommand(),
 		newSchemaCommand(),
+		newServeCommand(),
 		newRenderCommand(),
 		newRunCommand(),
 		newVersionCommand(),

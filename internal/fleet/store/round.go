@@ -1,0 +1,298 @@
+package store
+
+import (
+	"context"
+	_ "embed" // for the script
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"planlimit/internal/fleet/wire"
+	"planlimit/internal/limiter"
+	"planlimit/internal/usage"
+	"planlimit/plans"
+)
+
+var (
+	//go:embed commit.lua
+	commitSource string
+	commitScript = rueidis.NewLuaScript(commitSource)
+)
+
+const (
+	// patience is how long a reservation is honoured: many round trips, yet well within a proxy's timeout.
+	patience = 20 * time.Millisecond
+	// pollPause keeps a round that only waits for a reservation from spinning.
+	pollPause = 200 * time.Microsecond
+)
+
+// slot is a record's part in a round.
+type slot struct {
+	record *record
+	group  *group
+	usage  usage.Record
+	// err is why the record can't be used, and flaw damage that only showed in using it.
+	err, flaw error
+	changed   bool
+	// value is the record after the round, with its stamp; lifetime is the script's argument.
+	value    []byte
+	lifetime []byte
+	// sharedWith is the last job that was given a copy.
+	sharedWith *job
+}
+
+// group is an account and those of its keys that a round names. It is committed whole or not at all.
+type group struct {
+	// slots starts with the account's.
+	slots []*slot
+	tasks []*task
+	// yields is set while another replica has the account reserved: the group then only watches it.
+	yields, lost bool
+}
+
+// round decides all pending tasks of some jobs, and commits them by one script. Its buffers serve the next.
+type round struct {
+	shard *shard
+	cache cache
+
+	number             uint64
+	stamp, reservation stamp
+	groups             reusable[group]
+	slots              reusable[slot]
+	books              limiter.Books
+	changes            []limiter.Change
+
+	// sent is the slots in the script's order.
+	sent       []*slot
+	keys, args []string
+	shape      []byte
+}
+
+// reusable is a list that keeps its elements, and so their buffers, when it is cut short.
+type reusable[T any] []*T
+
+func (list *reusable[T]) next() *T {
+	n := len(*list)
+	*list = slices.Grow(*list, 1)[:n+1]
+	if (*list)[n] == nil {
+		(*list)[n] = new(T)
+	}
+	return (*list)[n]
+}
+
+// run leaves in each job the tasks that need another round. After an error nothing is known.
+func (r *round) run(jobs []*job) error {
+	secret, cached := r.shard.secret.Load(), r.cache.bytes
+	defer func() { r.shard.store.metrics.cacheBytes.Add(float64(r.cache.bytes - cached)) }()
+
+	r.gather(jobs, secret)
+	if !slices.ContainsFunc(r.groups, func(g *group) bool { return !g.yields }) {
+		time.Sleep(pollPause)
+	}
+	now := r.shard.store.clock.now()
+	for index, g := range r.groups {
+		if !g.yields {
+			r.decide(g, index, now)
+		}
+	}
+	r.prepare(jobs, *secret)
+	r.shard.store.metrics.commits.Inc()
+	result, err := r.shard.store.run(context.Background(), commitScript, r.keys, r.args).ToArray()
+	if err != nil {
+		r.abandon(jobs)
+		return err
+	}
+	err = r.conclude(jobs, result)
+	r.cache.trim(r.number)
+	return err
+}
+
+// abandon lets go of every buffer that the client may still be sending from.
+func (r *round) abandon(jobs []*job) {
+	for _, s := range r.slots {
+		r.cache.forget(s.record)
+	}
+	for _, j := range jobs {
+		j.marker = nil
+	}
+	*r = round{shard: r.shard, cache: r.cache, number: r.number}
+}
+
+func (r *round) gather(jobs []*job, secret *string) {
+	r.number++
+	r.stamp, r.reservation = newStamp(written), newStamp(reserved)
+	r.groups, r.slots = r.groups[:0], r.slots[:0]
+	for _, j := range jobs {
+		state := byte(laneOpen)
+		if j.undoes {
+			state = laneClosed
+		} else if j.namedBy != secret {
+			salt := saltOf(*secret, j.limiter)
+			for _, t := range j.pending {
+				t.named = renamed(&t.item.Ticket.Caller, salt)
+			}
+			j.namedBy = secret
+		}
+		j.marker = appendEntry(appendHead(j.marker[:0], state, j.id.Seq, r.stamp), roundEntry, 0)
+		for _, t := range j.pending {
+			t.account, t.key = r.slotOf(t.named.Account, nil), nil
+			g := t.account.group
+			if g.tasks = append(g.tasks, t); t.named.HasKey {
+				t.key = r.slotOf(t.named.Key, g)
+			}
+		}
+	}
+}
+
+// slotOf finds a record's slot, or makes it. An account, whose group is given as nil, starts one.
+func (r *round) slotOf(name plans.ID, g *group) *slot {
+	rec := r.cache.get(name)
+	if rec.round == r.number {
+		return rec.slot
+	}
+	if g == nil {
+		g = r.groups.next()
+		*g = group{slots: g.slots[:0], tasks: g.tasks[:0], yields: rec.isReserved() && time.Now().Before(rec.yieldUntil)}
+	}
+	s := r.slots.next()
+	*s = slot{record: rec, group: g, usage: s.usage, value: s.value[:0], lifetime: s.lifetime[:0]}
+	rec.slot, rec.round, g.slots = s, r.number, append(g.slots, s)
+	return s
+}
+
+// prepare lays out the arguments that commit.lua describes.
+func (r *round) prepare(jobs []*job, secret string) {
+	const shapeArgument = 4
+	r.keys = append(r.keys[:0], r.shard.keys.secret())
+	r.args = append(r.args[:0], secret, strconv.Itoa(len(jobs)), markerLifetime, string(r.reservation[:]), "")
+	for _, j := range jobs {
+		r.keys, r.args = append(r.keys, r.shard.keys.marker(j.id.Lane)), append(r.args, j.head, rueidis.BinaryString(j.marker))
+	}
+	r.shape, r.sent = r.shape[:0], r.sent[:0]
+	for _, g := range r.groups {
+		letter := byte('a')
+		// One loss is only a stale cache. The oldest task comes first.
+		if g.tasks[0].job.commits > 0 && g.slots[0].err == nil {
+			letter = 'r'
+		}
+		for _, s := range g.slots {
+			value := ""
+			if len(s.lifetime) > 0 {
+				value = rueidis.BinaryString(s.value)
+			}
+			r.keys, r.args = append(r.keys, s.record.key), append(r.args, s.record.expected(), value, rueidis.BinaryString(s.lifetime))
+			r.shape, r.sent, letter = append(r.shape, letter), append(r.sent, s), 'k'
+		}
+	}
+	r.args[shapeArgument] = rueidis.BinaryString(r.shape)
+}
+
+func (r *round) conclude(jobs []*job, result []rueidis.RedisMessage) error {
+	outcome, err := result[0].ToString()
+	switch rest := result[1:]; outcome {
+	case "secret":
+		secret, err := rest[0].ToString()
+		r.shard.secret.Store(&secret)
+		return err
+	case "stale":
+		for i := range rest {
+			index, err := rest[i].AsInt64()
+			if err != nil {
+				return err
+			}
+			jobs[index].err = ErrStale
+		}
+		return nil
+	case "done":
+		if err := r.reload(rest); err != nil {
+			return err
+		}
+		r.settle(jobs)
+		return nil
+	default:
+		return fmt.Errorf("the commit script answered %q: %w", outcome, err)
+	}
+}
+
+// reload takes the present records of the groups that lost.
+func (r *round) reload(pairs []rueidis.RedisMessage) error {
+	const wrongType = 1
+	for pair := range slices.Chunk(pairs, 2) {
+		index, err := pair[0].AsInt64()
+		if err != nil {
+			return err
+		}
+		s := r.sent[index]
+		s.group.lost = true
+		if code, err := pair[1].ToInt64(); err == nil {
+			r.cache.set(s.record, nil, code == wrongType)
+			continue
+		}
+		value, err := pair[1].AsBytes()
+		if err != nil {
+			return err
+		}
+		r.cache.set(s.record, value, true)
+		s.record.yieldUntil = time.Time{}
+		if s.record.isReserved() && stamp(value) != r.reservation {
+			s.record.yieldUntil = time.Now().Add(patience)
+		}
+	}
+	return nil
+}
+
+// settle answers the tasks of the groups that were committed.
+func (r *round) settle(jobs []*job) {
+	for _, g := range r.groups {
+		if g.lost {
+			r.shard.store.metrics.conflicts.Inc()
+		}
+		if g.lost || g.yields {
+			continue
+		}
+		for _, s := range g.slots {
+			switch {
+			case s.err != nil:
+				r.shard.store.noteUnusable(s.record.key, s.err)
+				// It may be mended by hand, under the same stamp.
+				r.cache.forget(s.record)
+			case string(s.lifetime) == deleteRecord:
+				r.cache.forget(s.record)
+			case len(s.lifetime) > 0:
+				r.cache.set(s.record, s.value, true)
+			}
+		}
+		for _, t := range slices.Backward(g.tasks) {
+			if t.settled = true; t.status == wire.Done && !t.job.undoes {
+				t.accountRecord, t.keyRecord = t.copyOf(t.account), t.copyOf(t.key)
+			}
+		}
+	}
+	for _, j := range jobs {
+		j.commits++
+		if j.pending = slices.DeleteFunc(j.pending, func(t *task) bool { return t.settled }); len(j.pending) == 0 {
+			continue
+		}
+		j.head = string(j.marker[:headBytes])
+		// The first round may only have filled the cache, however long it took.
+		if j.commits > 1 && time.Now().After(j.deadline) {
+			for _, t := range j.pending {
+				t.status = wire.Contended
+			}
+			j.pending = j.pending[:0]
+		}
+	}
+}
+
+// copyOf gives a record to every report, and else only to a job's last task that names it.
+func (t *task) copyOf(s *slot) []byte {
+	if s == nil || s.err != nil || s.sharedWith == t.job && t.item.Op != wire.Report {
+		return nil
+	}
+	j, start := t.job, len(t.job.records)
+	s.sharedWith, j.records = j, append(j.records, s.value[stampBytes:]...)
+	return j.records[start:]
+}

@@ -1,0 +1,82 @@
+// Package proctest runs a server for a test, which may then freeze, kill and restart it.
+package proctest
+
+import (
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+// Process is a program that ends with the test. Its output is shown if the test fails.
+type Process struct {
+	env, argv []string
+	logFile   string
+	cmd       *exec.Cmd
+}
+
+// Start runs a program, with env added to the environment.
+func Start(t testing.TB, env []string, program string, args ...string) *Process {
+	p := &Process{env: env, argv: append([]string{program}, args...), logFile: filepath.Join(t.TempDir(), "log")}
+	p.Restart(t)
+	t.Cleanup(func() {
+		if p.Kill(); t.Failed() {
+			const tail = 3000
+			log := p.Log(t)
+			t.Logf("%s wrote:\n%s", filepath.Base(program), log[max(len(log)-tail, 0):])
+		}
+	})
+	return p
+}
+
+// Restart runs the program again after Kill or Stop.
+func (p *Process) Restart(t testing.TB) {
+	log, err := os.OpenFile(p.logFile, os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
+	require.NoError(t, err)
+	defer log.Close()
+	p.cmd = exec.Command(p.argv[0], p.argv[1:]...)
+	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), p.env...), log, log
+	require.NoError(t, p.cmd.Start())
+}
+
+// Pid is that of the present run.
+func (p *Process) Pid() int { return p.cmd.Process.Pid }
+
+// Log is all that the program has written.
+func (p *Process) Log(t testing.TB) string {
+	log, err := os.ReadFile(p.logFile)
+	require.NoError(t, err)
+	return string(log)
+}
+
+// Kill ends the program without warning, if it still runs.
+func (p *Process) Kill() {
+	_ = p.cmd.Process.Kill()
+	_ = p.cmd.Wait()
+}
+
+// Stop sends SIGTERM, and requires a clean exit.
+func (p *Process) Stop(t testing.TB) {
+	require.NoError(t, p.cmd.Process.Signal(syscall.SIGTERM))
+	require.NoError(t, p.cmd.Wait())
+}
+
+// Freeze halts the program with its sockets open, until Thaw.
+func (p *Process) Freeze(t testing.TB) { require.NoError(t, p.cmd.Process.Signal(syscall.SIGSTOP)) }
+
+// Thaw lets a frozen program go on.
+func (p *Process) Thaw(t testing.TB) { require.NoError(t, p.cmd.Process.Signal(syscall.SIGCONT)) }
+
+// FreePort returns a loopback port that nothing is using, for a server that can't be given port 0.
+func FreePort(t testing.TB) string {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	defer listener.Close()
+	address, _ := listener.Addr().(*net.TCPAddr)
+	return strconv.Itoa(address.Port)
+}
