@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"planlimit/internal/check"
 	"planlimit/internal/configfile"
@@ -32,7 +33,7 @@ the environment. What you still have to do is noted on standard error.`,
 
 // rendering completes a command that prints what it makes of one config file.
 func rendering(cmd *cobra.Command, renderer func(render.Config) (render.Manifest, error)) *cobra.Command {
-	cmd.Args = cobra.ExactArgs(1)
+	cmd.Args = cobra.MatchAll(cobra.ExactArgs(1), noEmptyFlag)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		config, err := loadConfig(args[0], cmd.ErrOrStderr())
 		if err != nil {
@@ -49,6 +50,16 @@ func rendering(cmd *cobra.Command, renderer func(render.Config) (render.Manifest
 		return err
 	}
 	return cmd
+}
+
+// noEmptyFlag catches an unset shell variable: --gateway "" would put the limits on the default gateway.
+func noEmptyFlag(cmd *cobra.Command, _ []string) (err error) {
+	cmd.Flags().Visit(func(flag *pflag.Flag) {
+		if text := flag.Value.String(); text == "" || text == "[]" {
+			err = fmt.Errorf("--%s is empty; give it a value, or leave it out", flag.Name)
+		}
+	})
+	return err
 }
 
 // addEnvoyFlags adds the flags that `render envoy` and `run` share. The options hold their defaults.
