@@ -27,7 +27,7 @@ build/run-envoy: FORCE
 	$(GO) build -o $@ ./internal/envoy/cmd
 
 run: $(MODULE) build/run-envoy ## Serve envoy.yaml on port 10000, with Envoy from ENVOY, PATH or a download
-	@build/run-envoy -c envoy.yaml -ready "Ready. Try: curl -i -H 'x-api-key: demo-free' localhost:10000/"
+	@exec build/run-envoy -c envoy.yaml -ready "Ready. Try: curl -i -H 'x-api-key: demo-free' localhost:10000/"
 
 test: build ## Run all tests, those on real Envoys included
 	$(GO) test -timeout 15m ./...

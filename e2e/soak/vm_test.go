@@ -58,6 +58,7 @@ func soakVM(t *testing.T, e *harness.Envoy, module string) error {
 	edits, perRound := size(33, 6), size(168_000, 48_000)
 	site := e.Listen(t, harness.Listener{Config: soakConfig(0), Module: module, Manager: answeringItself})
 	site.Get(t, "/", "x-api-key: spent")
+	t.Logf("config of %s loaded: Envoy's heap %s", inMiB(len(site.Listener.Config)), inMiB(heapBytes(t, e)))
 
 	want := map[int]int{http.StatusOK: perRound - perRound/refusedEvery, http.StatusTooManyRequests: perRound / refusedEvery}
 	ceiling := vmCeiling
