@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	broken := harness.Serve(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
 	defer broken.Close()
 
-	envoys.Options = harness.Options{Workers: workers, DrainSeconds: 1, Clusters: []string{
+	envoys.Options = harness.Options{Workers: workers, Clusters: []string{
 		harness.Cluster("http-auth", httpAuth.Listener.Addr().String()),
 		harness.HTTP2Cluster("grpc-auth", grpcAuth.Listener.Addr().String()),
 		harness.Cluster("broken", broken.Listener.Addr().String()),
