@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+)
+
+const (
+	answerStats   = "http.api.downstream_rq_"
+	upstream500s  = "cluster.upstream.upstream_rq_500"
+	pluginStats   = "wasmcustom.planlimit.default."
+	vmMemoryGauge = "wasmcustom.planlimit.vm_memory_bytes"
+)
+
+// stats are an Envoy's counters since its start. They stand in for wrk's reading each answer,
+// which would make wrk the slowest part.
+type stats map[string]uint64
+
+func (p *proxy) stats(ctx context.Context) (stats, error) {
+	return p.Stats(ctx, `^http\.api\.downstream_rq_|^wasmcustom\.|upstream_rq_500$|\.ok$`)
+}
+
+func (s stats) answers() uint64 { return s[answerStats+"completed"] }
+
+// audit checks that every answer had the expected status, and that the filter decided each of them.
+func (c contender) audit(s stats) error {
+	// The upstream gives a 500 only where the workload asks for one.
+	failed := min(s[answerStats+"5xx"], s[upstream500s])
+	expected := s[answerStats+"2xx"] + failed
+	witnesses := map[string]uint64{}
+	switch {
+	case c.load.spent:
+		expected = s[answerStats+"4xx"]
+		witnesses[pluginStats+planName+".month.refused"] = expected
+	case c.filter == planlimit:
+		witnesses[pluginStats+planName+".allowed"], witnesses[pluginStats+planName+".refunds"] = expected, failed
+	case c.filter == localRateLimit:
+		witnesses["local.http_local_rate_limit.ok"] = expected
+	case c.filter == rateLimitService:
+		witnesses["cluster.upstream.ratelimit.ok"] = expected
+	}
+	if expected != s.answers() {
+		return fmt.Errorf("%d of %d answers had an unexpected status (2xx: %d, 4xx: %d, 5xx: %d)",
+			s.answers()-expected, s.answers(), s[answerStats+"2xx"], s[answerStats+"4xx"], s[answerStats+"5xx"])
+	}
+	for name, least := range witnesses {
+		if s[name] < least {
+			return fmt.Errorf("%s is %d, but should account for %d answers", name, s[name], least)
+		}
+	}
+	// Each of these marks a request that took another path than the one to be measured.
+	for _, name := range []string{"errors", "overflow", "fleet_errors", "fleet_rejected", "fleet_fallbacks", "fleet_dropped"} {
+		if count := s[pluginStats+name]; count > 0 {
+			return fmt.Errorf("%s is %d", pluginStats+name, count)
+		}
+	}
+	return nil
+}
+
+// awaitAudit gives planlimit, which flushes its counters once a second, time to pass the audit.
+func (p *proxy) awaitAudit(ctx context.Context) (stats, error) {
+	for deadline := time.Now().Add(3 * time.Second); ; time.Sleep(100 * time.Millisecond) {
+		s, err := p.stats(ctx)
+		if err != nil {
+			return nil, p.withLog(err)
+		}
+		if err := p.audit(s); err == nil || time.Now().After(deadline) {
+			return s, p.withLog(err)
+		}
+	}
+}

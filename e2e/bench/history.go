@@ -1,0 +1,133 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"planlimit/internal/classify"
+	"planlimit/internal/ledger"
+	"planlimit/internal/limiter"
+	"planlimit/internal/usage"
+	"planlimit/plans"
+)
+
+// pastRate is the requests a second, of all callers together, that a history is made of. It is about
+// what one Envoy of a pair carries, and fixed so that records are the same size on every machine.
+const pastRate = 20_000
+
+// history makes the records that a day of a workload leaves, with the product's own code.
+type history struct {
+	load       workload
+	classifier *classify.Classifier
+	store      ledger.MemoryStore
+	ledger     *ledger.Ledger
+}
+
+func newHistory(load workload, config string) (*history, error) {
+	policy, err := plans.Parse([]byte(config))
+	if err != nil {
+		return nil, err
+	}
+	h := &history{load: load, classifier: classify.New(policy)}
+	h.ledger, err = ledger.Open(&h.store, policy, ledger.Secret([]byte("any twenty-four letters.")))
+	return h, err
+}
+
+// perMinute is how many of one caller's requests lie in the last minute of its history.
+func (w workload) perMinute() int64 { return int64(60 * pastRate / w.callers) }
+
+// pathOnly is a request as far as finding its route needs one.
+type pathOnly string
+
+func (p pathOnly) Header(name string) []byte {
+	if name == ":path" {
+		return []byte(p)
+	}
+	return nil
+}
+
+func (pathOnly) Property(plans.Property) []byte { return nil }
+func (pathOnly) HasBody() bool                  { return false }
+
+func (h *history) ticket(caller int) (*limiter.Ticket, error) {
+	c, r := h.classifier, &classify.Result{}
+	c.Begin(r)
+	known := c.Route(pathOnly(h.load.pathOf(caller)), r)
+	if h.load.identity == verifiedTokens {
+		known = known && c.ByAccount([]byte(accountOf(caller)), classify.Claims{Key: []byte(keyIDOf(caller)), Plan: []byte(planName)}, r)
+	} else {
+		known = known && c.ByKey([]byte(keyOf(caller)), r)
+	}
+	if !known {
+		return nil, fmt.Errorf("the config doesn't count caller %d", caller)
+	}
+	c.Price(r)
+	return &r.Ticket, nil
+}
+
+// replayDay returns one caller's stored records at the end of the day. Requests that would share an
+// entry in every window that still holds them are admitted together.
+func (h *history) replayDay(end time.Time) (account, key []byte, err error) {
+	ticket, err := h.ticket(0)
+	if err != nil {
+		return nil, nil, err
+	}
+	books := limiter.Books{Account: &usage.Record{}, Key: &usage.Record{}}
+	const day, stepsPerWindow = 24 * time.Hour, 256
+	var admitted int64
+	for ago := day; ago > 0; {
+		switch {
+		case ago > time.Hour+day/stepsPerWindow:
+			ago -= day / stepsPerWindow
+		case ago > time.Minute+time.Hour/stepsPerWindow:
+			ago -= time.Hour / stepsPerWindow
+		default:
+			ago = max(ago-time.Minute/stepsPerWindow, 0)
+		}
+		due := (day-ago).Milliseconds()*h.load.perMinute()/60_000 - admitted
+		if due == 0 {
+			continue
+		}
+		for i := range ticket.Lines {
+			// A spent caller has the same past, from before its limit was lowered.
+			ticket.Lines[i].Amount, ticket.Lines[i].Max = due, 1e12
+		}
+		if _, err := books.Open(&ticket.Caller, end.Add(-ago).UnixMilli()); err != nil {
+			return nil, nil, err
+		}
+		books.Admit(ticket)
+		admitted += due
+	}
+	return books.Account.Append(nil), books.Key.Append(nil), nil
+}
+
+// fill gives every caller the same day, and returns the size of one caller's records.
+func (h *history) fill(now time.Time) (int, error) {
+	account, key, err := h.replayDay(now)
+	if err != nil {
+		return 0, err
+	}
+	var slot ledger.Slot
+	put := func(ref ledger.Ref, record []byte) error {
+		if err := errors.Join(h.ledger.Fetch(&slot, ref), h.ledger.Open(&slot, now.UnixMilli()), slot.Record.Decode(record)); err != nil {
+			return err
+		}
+		_, err := h.ledger.Save(&slot, now.UnixMilli())
+		return err
+	}
+	size := len(account)
+	for caller := range h.load.callers {
+		ticket, err := h.ticket(caller)
+		if err == nil {
+			err = put(ticket.Caller.AccountRef(), account)
+		}
+		if err == nil && ticket.Caller.HasKey {
+			size, err = len(account)+len(key), put(ticket.Caller.KeyRef(), key)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return size, nil
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// client is one connection to a proxy.
+type client struct {
+	net.Conn
+	load   workload
+	reader *bufio.Reader
+	times  []time.Duration
+}
+
+func (p *proxy) dial(ctx context.Context) (*client, error) {
+	connection, err := new(net.Dialer).DialContext(ctx, "tcp", p.address)
+	if err != nil {
+		return nil, err
+	}
+	return &client{Conn: connection, load: p.load, reader: bufio.NewReader(connection)}, nil
+}
+
+// call sends a caller's request, checks the status, and returns the time to the answer's first byte.
+func (c *client) call(caller int) (http.Header, time.Duration, error) {
+	request := c.load.request(caller)
+	if err := c.SetDeadline(time.Now().Add(10 * time.Second)); err != nil {
+		return nil, 0, err
+	}
+	began := time.Now()
+	if _, err := c.Write(request); err != nil {
+		return nil, 0, err
+	}
+	if _, err := c.reader.Peek(1); err != nil {
+		return nil, 0, err
+	}
+	took := time.Since(began)
+	response, err := http.ReadResponse(c.reader, nil)
+	if err != nil {
+		return nil, 0, err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if want := c.load.statusOf(caller); err == nil && response.StatusCode != want {
+		err = fmt.Errorf("caller %d got %s, not %d: %s", caller, response.Status, want, body)
+	}
+	return response.Header, took, err
+}
+
+func (w workload) statusOf(caller int) int {
+	switch {
+	case w.spent:
+		return http.StatusTooManyRequests
+	case strings.HasSuffix(w.pathOf(caller), failingPath):
+		return http.StatusInternalServerError
+	default:
+		return http.StatusOK
+	}
+}
+
+// turnLength is short enough that both proxies meet the same disturbances, and long enough that
+// neither runs on caches that the other has just filled.
+const turnLength = 20 * time.Millisecond
+
+func takeTurn(clients []*client) error {
+	var group errgroup.Group
+	end := time.Now().Add(turnLength)
+	for _, c := range clients {
+		group.Go(func() error {
+			for time.Now().Before(end) {
+				_, took, err := c.call(rand.IntN(c.load.callers))
+				if err != nil {
+					return err
+				}
+				c.times = append(c.times, took)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
+}
+
+type latency struct{ p50, p99 time.Duration }
+
+func latencyOf(clients []*client) latency {
+	var times []time.Duration
+	for _, c := range clients {
+		times = append(times, c.times...)
+	}
+	slices.Sort(times)
+	return latency{times[len(times)/2], times[len(times)*99/100]}
+}
+
+// addedLatency has two proxies take turns, and returns by how much the first was slower.
+func addedLatency(ctx context.Context, pair [2]*proxy, connections int, duration time.Duration) (latency, error) {
+	var clients [2][]*client
+	for side, p := range pair {
+		for range connections {
+			c, err := p.dial(ctx)
+			if err != nil {
+				return latency{}, err
+			}
+			defer c.Close()
+			clients[side] = append(clients[side], c)
+		}
+	}
+	for turn := range 2 * max(int(duration/turnLength/2), 1) {
+		if err := takeTurn(clients[turn%2]); err != nil {
+			return latency{}, err
+		}
+		if err := ctx.Err(); err != nil {
+			return latency{}, err
+		}
+	}
+	with, without := latencyOf(clients[0]), latencyOf(clients[1])
+	return latency{with.p50 - without.p50, with.p99 - without.p99}, nil
+}

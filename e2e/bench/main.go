@@ -1,0 +1,131 @@
+// Command bench measures what planlimit costs in a real Envoy, and prints Markdown tables.
+//
+// A row's figure is CPU time per request, as a ratio between two one-worker Envoys that share one
+// core and are loaded at the same time; wrk and the upstream have another core. Whatever disturbs
+// one Envoy then disturbs the other, which runs made one after another can't promise.
+//
+// It fails if any answer had an unexpected status. A missed target is only reported.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"planlimit/internal/envoy"
+)
+
+type options struct {
+	rows                         []string
+	module, against              string
+	envoyVersion                 string
+	seconds, rounds, connections int
+	latency                      time.Duration
+	holdSeconds                  int
+	proxyCore, loadCore          int
+}
+
+func parseFlags() options {
+	var o options
+	rows := flag.String("rows", strings.Join(rowNames(), ","), "the rows to run")
+	flag.StringVar(&o.module, "module", "build/planlimit.wasm", "the module to measure")
+	flag.StringVar(&o.against, "against", "", "a second `module`, to take the floor's place in planlimit's rows")
+	flag.StringVar(&o.envoyVersion, "envoy", "", "`version` "+envoy.Oldest+" or "+envoy.Newest+" (default: $ENVOY, else envoy on PATH, else the newer)")
+	flag.IntVar(&o.seconds, "seconds", 3, "the length of a round")
+	flag.IntVar(&o.rounds, "rounds", 5, "the rounds in a row, after a second's warm-up")
+	flag.IntVar(&o.connections, "connections", saturatingConnections, "wrk's connections to each Envoy")
+	flag.DurationVar(&o.latency, "latency", 2*time.Second, "how long to measure each row's latency; 0 leaves it out")
+	flag.IntVar(&o.holdSeconds, "hold", 0, "measure nothing: print the pid of one row's Envoy and load it for so many `seconds`, for a profiler")
+	flag.IntVar(&o.proxyCore, "proxy-core", 0, "the core of the Envoys")
+	flag.IntVar(&o.loadCore, "load-core", 1, "the core of wrk and the upstream; not a hyperthread of the other")
+	flag.Parse()
+	o.rows = strings.Split(*rows, ",")
+	return o
+}
+
+func (o options) check() error {
+	switch {
+	case runtime.GOOS != "linux":
+		return errors.New("the benchmark needs Linux, for /proc and taskset")
+	case flag.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q; pick rows with -rows", flag.Arg(0))
+	case min(o.seconds, o.rounds, o.connections) < 1:
+		return errors.New("-seconds, -rounds and -connections must be at least 1")
+	case o.proxyCore == o.loadCore || runtime.NumCPU() < 2:
+		return errors.New("the benchmark needs two cores")
+	case o.holdSeconds > 0 && (len(o.rows) != 1 || !slices.ContainsFunc(allRows, o.wants)):
+		return errors.New("-hold needs one row with a load, such as -rows keys")
+	}
+	for _, module := range []string{o.module, o.against} {
+		if _, err := os.Stat(module); module != "" && err != nil {
+			return fmt.Errorf("%w; `make build` writes the module", err)
+		}
+	}
+	return errors.Join(checkRowNames(o.rows), need("wrk", "wrk"), need("wat2wasm", "wabt"), need("taskset", "util-linux"))
+}
+
+func (o options) wants(r row) bool { return slices.Contains(o.rows, r.name) }
+
+func main() {
+	if err := run(parseFlags()); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(o options) error {
+	if err := o.check(); err != nil {
+		return err
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	r := &rig{options: o}
+	defer r.close()
+	if err := r.open(ctx); err != nil {
+		return err
+	}
+	if o.holdSeconds > 0 {
+		return r.hold(ctx, allRows[slices.IndexFunc(allRows, o.wants)].comparison(o).subject)
+	}
+	if err := r.reportSetting(ctx, os.Stdout); err != nil {
+		return err
+	}
+	return r.runRows(ctx)
+}
+
+// runRows goes on past a row that fails, so that the others' minutes aren't lost.
+func (r *rig) runRows(ctx context.Context) error {
+	var results []*result
+	var failures []error
+	passed := func(name string, err error) bool {
+		if err != nil {
+			failures = append(failures, fmt.Errorf("row %s: %w", name, err))
+		}
+		return err == nil
+	}
+	for _, row := range allRows {
+		if r.wants(row) && ctx.Err() == nil {
+			if res, err := r.compare(ctx, row.comparison(r.options)); passed(row.name, err) {
+				results = append(results, res)
+			}
+		}
+	}
+	if len(results) > 0 {
+		reportCosts(os.Stdout, results)
+		reportConditions(os.Stdout, results)
+	}
+	if slices.Contains(r.rows, startupRow) {
+		if footprints, err := r.footprints(ctx); passed(startupRow, err) {
+			reportFootprints(os.Stdout, footprints)
+		}
+	}
+	return errors.Join(failures...)
+}

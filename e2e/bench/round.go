@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"strconv"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// saturatingConnections keep an Envoy from ever waiting for the load.
+const saturatingConnections = 32
+
+// cost is what a proxy has spent, and on how many requests.
+type cost struct {
+	requests uint64
+	// cpu has a time for each of the proxy's pids.
+	cpu []time.Duration
+}
+
+func (c cost) total() (sum time.Duration) {
+	for _, part := range c.cpu {
+		sum += part
+	}
+	return sum
+}
+
+// micros is a time over the requests, in microseconds.
+func (c cost) micros(spent time.Duration) float64 { return spent.Seconds() * 1e6 / float64(c.requests) }
+func (c cost) perRequest() float64                { return c.micros(c.total()) }
+
+func (p *proxy) pids() []int { return []int{p.Pid()} }
+
+func (p *proxy) cpuTimes() (times []time.Duration, err error) {
+	for _, pid := range p.pids() {
+		spent, err := cpuTime(pid)
+		if err != nil {
+			return nil, err
+		}
+		times = append(times, spent)
+	}
+	return times, nil
+}
+
+// round is two proxies' costs over the same seconds.
+type round struct {
+	subject, baseline cost
+	seconds           int
+}
+
+func (r round) ratio() float64 { return r.subject.perRequest() / r.baseline.perRequest() }
+
+// busy is the share of their core that the two used.
+func (r round) busy() float64 {
+	return (r.subject.total() + r.baseline.total()).Seconds() / float64(r.seconds)
+}
+
+// runRound loads two proxies at once.
+func (r *rig) runRound(ctx context.Context, pair [2]*proxy, connections, seconds int) (round, error) {
+	var costs [2]cost
+	// The admin pages are read outside the span whose CPU counts.
+	for side, p := range pair {
+		s, err := p.stats(ctx)
+		if err != nil {
+			return round{}, err
+		}
+		costs[side].requests = s.answers()
+	}
+	var group errgroup.Group
+	for side, p := range pair {
+		group.Go(func() error {
+			before, err := p.cpuTimes()
+			err = errors.Join(err, r.wrk(ctx, p, connections, seconds))
+			after, afterErr := p.cpuTimes()
+			for i := range min(len(before), len(after)) {
+				costs[side].cpu = append(costs[side].cpu, after[i]-before[i])
+			}
+			return p.withLog(errors.Join(err, afterErr))
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return round{}, err
+	}
+	for side, p := range pair {
+		s, err := p.stats(ctx)
+		if err != nil {
+			return round{}, err
+		}
+		if costs[side].requests = s.answers() - costs[side].requests; costs[side].requests == 0 {
+			return round{}, p.withLog(errors.New("no request was answered"))
+		}
+	}
+	return round{costs[0], costs[1], seconds}, nil
+}
+
+func (r *rig) wrk(ctx context.Context, p *proxy, connections, seconds int) error {
+	said, err := output(ctx, "wrk", "--threads", "1", "--connections", strconv.Itoa(connections), "--duration", strconv.Itoa(seconds),
+		"--script", r.file("load.lua"), "http://"+p.address, "--", p.file("requests"), strconv.Itoa(rand.IntN(1<<30)))
+	if err == nil && field(said, "failures") != "0" {
+		return fmt.Errorf("some requests got no answer:\n%s", said)
+	}
+	return err
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// row is one comparison.
+type row struct {
+	name, title string
+	subject     contender
+	// target is the greatest ratio that will do, or 0 for none.
+	target float64
+}
+
+var (
+	thousandKeys        = workload{callers: 1000}
+	hundredThousandKeys = workload{callers: 100_000}
+)
+
+func ours(load workload) contender { return contender{filter: planlimit, load: load} }
+
+var allRows = []row{
+	{name: "bare", title: "No filter", subject: contender{filter: noFilter, load: thousandKeys}},
+	{name: "local", title: "`local_ratelimit`, four buckets per key", subject: contender{filter: localRateLimit, load: thousandKeys}},
+	{name: "floor", title: "The floor, as a check of the method", subject: contender{filter: floor, load: thousandKeys}},
+	{name: "service", title: "Rate limit filter, service that says yes (Envoy's CPU only)", subject: contender{filter: rateLimitService, load: thousandKeys}},
+	{name: "keys", title: "planlimit, 1,000 listed keys", subject: ours(thousandKeys), target: 1.20},
+	{name: "digests", title: "planlimit, 1,000 keys listed as digests", subject: ours(workload{callers: 1000, identity: listedDigests}), target: 1.20},
+	{name: "hot", title: "planlimit, one hot key", subject: ours(workload{callers: 1}), target: 1.25},
+	{name: "unlisted", title: "planlimit, 50,000 unlisted keys, ISO reset", subject: ours(workload{callers: 50_000, identity: unlistedKeys, isoReset: true}), target: 1.25},
+	{name: "many", title: "planlimit, 100,000 listed keys", subject: ours(hundredThousandKeys), target: 1.25},
+	{name: "flood", title: "planlimit, a flood of 429s", subject: ours(workload{callers: 1000, spent: true}), target: 1},
+	{name: "jwt", title: "planlimit, JWT, 200 routes, meter, per-key limit, 5% refunds", subject: ours(workload{callers: 1000, identity: verifiedTokens}), target: 1.5},
+}
+
+// startupRow names the table of start-up times and memory, which compares nothing.
+const startupRow = "startup"
+
+func rowNames() []string {
+	var names []string
+	for _, r := range allRows {
+		names = append(names, r.name)
+	}
+	return append(names, startupRow)
+}
+
+func checkRowNames(names []string) error {
+	for _, name := range names {
+		if !slices.Contains(rowNames(), name) {
+			return fmt.Errorf("there is no row %q; the rows are %s", name, strings.Join(rowNames(), ", "))
+		}
+	}
+	return nil
+}
+
+// comparison is a row with its modules filled in, and what it is held against.
+type comparison struct {
+	row
+	baseline     contender
+	baselineName string
+}
+
+func (r row) comparison(o options) comparison {
+	r.subject.module = o.module
+	c := comparison{row: r, baseline: r.subject}
+	switch {
+	case o.against != "" && r.subject.filter == planlimit:
+		c.baseline.module, c.baselineName, c.target = o.against, "other module", 0
+	case r.subject.load.spent:
+		c.baseline.load.spent, c.baselineName = false, "admitted"
+	default:
+		c.baseline, c.baselineName = contender{filter: floor, load: r.subject.load}, "floor"
+	}
+	return c
+}

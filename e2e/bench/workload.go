@@ -1,0 +1,149 @@
+package main
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"strconv"
+)
+
+type window struct {
+	Name           string
+	Seconds, Limit int64
+}
+
+// fourWindows have room for any load. The minute has the least left, so the headers describe it.
+var fourWindows = []window{
+	{"minute", 60, 1e9}, {"hour", 3600, 1e10}, {"day", 86_400, 1e11}, {"month", 30 * 86_400, 1e12},
+}
+
+// identity is how the config knows its callers.
+type identity uint8
+
+const (
+	listedKeys identity = iota
+	listedDigests
+	unlistedKeys
+	// verifiedTokens brings a whole pricing policy with it: routes, a meter, per-key limits and refunds.
+	verifiedTokens
+)
+
+const (
+	planName   = "pro"
+	routeCount = 200
+	// One verified caller in refundEvery gets a 500 from the upstream, and so a refund.
+	refundEvery = 20
+	failingPath = "/fail"
+	jwtSecret   = "a secret that guards only a benchmark"
+)
+
+// workload is who calls, and planlimit's config for them. Each caller is an account with one key.
+type workload struct {
+	callers  int
+	identity identity
+	isoReset bool
+	// spent callers have used up their month.
+	spent bool
+}
+
+var encode = base64.RawURLEncoding.EncodeToString
+
+// keyOf gives 40 characters.
+func keyOf(caller int) string {
+	return fmt.Sprintf("sk_live_%.16x", sha256.Sum256([]byte(strconv.Itoa(caller))))
+}
+
+func accountOf(caller int) string { return fmt.Sprintf("customer-%06d", caller) }
+func keyIDOf(caller int) string   { return fmt.Sprintf("client-%06d", caller) }
+func routeOf(index int) string    { return fmt.Sprintf("/v1/resource-%d", index%routeCount) }
+
+func (w workload) pathOf(caller int) string {
+	if w.identity == verifiedTokens && caller%refundEvery == 1 {
+		return routeOf(caller) + failingPath
+	}
+	return routeOf(caller) + "/1234"
+}
+
+// request always has an x-api-key, which the floor needs even where planlimit goes by the token.
+func (w workload) request(caller int) []byte {
+	text := fmt.Appendf(nil, "GET %s HTTP/1.1\r\nHost: api.example.com\r\nX-Api-Key: %s\r\n", w.pathOf(caller), keyOf(caller))
+	if w.identity == verifiedTokens {
+		text = fmt.Appendf(text, "Authorization: Bearer %s\r\n", tokenOf(caller))
+	}
+	return append(text, "\r\n"...)
+}
+
+func tokenOf(caller int) string {
+	claims := fmt.Appendf(nil, `{"iss":"https://auth.example.com","exp":4102444800,"org":%q,"sub":%q,"plan":%q}`,
+		accountOf(caller), keyIDOf(caller), planName)
+	signed := encode([]byte(`{"alg":"HS256","typ":"JWT"}`)) + "." + encode(claims)
+	mac := hmac.New(sha256.New, []byte(jwtSecret))
+	mac.Write([]byte(signed))
+	return signed + "." + encode(mac.Sum(nil))
+}
+
+// jwks is empty unless the callers have tokens.
+func (w workload) jwks() string {
+	if w.identity != verifiedTokens {
+		return ""
+	}
+	return fmt.Sprintf(`{"keys":[{"kty":"oct","alg":"HS256","k":%q}]}`, encode([]byte(jwtSecret)))
+}
+
+type object map[string]json.RawMessage
+
+func (o object) set(name, format string, args ...any) { o[name] = fmt.Appendf(nil, format, args...) }
+
+func (o object) String() string {
+	text, err := json.Marshal(map[string]json.RawMessage(o))
+	if err != nil {
+		panic(err)
+	}
+	return string(text)
+}
+
+func (w workload) config() object {
+	config, plan := object{}, object{}
+	for _, window := range fourWindows {
+		plan.set(window.Name, "%d", window.Limit)
+	}
+	if w.spent {
+		// Not a sliding window, where room would come back during the run.
+		plan.set("month", "100")
+	}
+	if w.isoReset {
+		config.set("response", `{"reset": "iso"}`)
+	}
+	switch w.identity {
+	case listedKeys, listedDigests:
+		config.set("accounts", "%s", w.accounts())
+	case unlistedKeys:
+		config.set("unlisted_keys", "%q", planName)
+	case verifiedTokens:
+		plan.set("per_key", `{"minute": 2e9}`)
+		plan.set("meters", `{"search": {"minute": 2e9}}`)
+		config.set("verified", `{"account": {"jwt": "org"}, "key": {"jwt": "sub"}, "plan": {"jwt": "plan"}}`)
+		config.set("refund", `["5xx"]`)
+		var routes []byte
+		for i := range routeCount {
+			routes = fmt.Appendf(routes, `,{"prefix": %q, "meters": {"search": 1}}`, routeOf(i))
+		}
+		config.set("routes", "[%s]", routes[1:])
+	}
+	config.set("plans", `{%q: %s}`, planName, plan)
+	return config
+}
+
+func (w workload) accounts() object {
+	accounts := object{}
+	for caller := range w.callers {
+		key := keyOf(caller)
+		if w.identity == listedDigests {
+			key = fmt.Sprintf("sha256:%x", sha256.Sum256([]byte(key)))
+		}
+		accounts.set(accountOf(caller), `{"plan": %q, "keys": [%q]}`, planName, key)
+	}
+	return accounts
+}
