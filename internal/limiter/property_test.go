@@ -263,16 +263,17 @@ func (r *trial) settle(t *rapid.T) {
 		due.LowerCost(cost)
 	}
 	v, writes, keyWrites := r.look(due.Ticket), r.store.writes, r.store.keyWrites
-	for _, line := range due.Lines {
-		h := v.of(line.Counter)
-		if c := h.find(due.request, line.Counter, line.Stamp); c != nil {
-			c.amount -= line.Refund
-		} else if r.unsteady && line.Refund > 0 && h.isTaken(line.Counter, line.Stamp) {
-			// The clock made the record forget this charge, and has come to its stamp a second time.
-			return
-		}
+	if r.unsteady && v.isStale(due) {
+		return
 	}
 	require.NoError(t, r.Settle(due.Ticket))
+	// A clock that ran past all of an account's usage has erased the reset that the receipt names.
+	lapsed := r.unsteady && due.ResetAt != 0 && r.store.keyWrites == keyWrites
+	for _, line := range due.Lines {
+		if c := v.of(line.Counter).find(due.request, line.Counter, line.Stamp); c != nil && (!lapsed || !line.Counter.PerKey()) {
+			c.amount -= line.Refund
+		}
+	}
 	v.account.charges, v.key.charges = withoutEmpty(v.account.charges), withoutEmpty(v.key.charges)
 	r.checkLines(t, v, due.Ticket, false)
 	if r.store.writes > writes {
@@ -281,6 +282,15 @@ func (r *trial) settle(t *rapid.T) {
 	if r.store.keyWrites > keyWrites {
 		r.keys[due.Caller.Key] = v.key.saved()
 	}
+}
+
+// isStale reports whether the clock made a record forget the receipt's charge, and then came to the
+// same stamp again with another. No receipt can tell the two apart.
+func (v view) isStale(due receipt) bool {
+	return slices.ContainsFunc(due.Lines, func(line limiter.Line) bool {
+		h := v.of(line.Counter)
+		return line.Refund > 0 && h.find(due.request, line.Counter, line.Stamp) == nil && h.isTaken(line.Counter, line.Stamp)
+	})
 }
 
 // postLate enters a request that another proxy admitted a while ago, whatever the limits say.
