@@ -37,6 +37,7 @@ func newRootCommand() *cobra.Command {
 		newServeCommand(),
 		newRenderCommand(),
 		newRunCommand(),
+		newSimulateCommand(),
 		newVersionCommand(),
 	)
 	return root

@@ -1,0 +1,180 @@
+package simulate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"planlimit/plans"
+)
+
+// Report is what a replay found.
+type Report struct {
+	From   Instant `json:"from"`
+	To     Instant `json:"to"`
+	Totals Totals  `json:"totals"`
+	// Plans has those that the log has requests for.
+	Plans []Plan `json:"plans"`
+	// Accounts has the most refused first, then those nearest to a limit. One that changed plans has an entry for each.
+	Accounts []Account `json:"accounts"`
+	Timeline Timeline  `json:"timeline"`
+	// Notes say where the replay may differ from what a proxy would do.
+	Notes []string `json:"notes"`
+	// Columns gives the column that each field was read from.
+	Columns map[string]string `json:"columns"`
+	// Skipped counts the lines that weren't replayed, and BadLines names the first of them.
+	Skipped  int64     `json:"skipped"`
+	BadLines []BadLine `json:"bad_lines"`
+}
+
+// Totals counts requests by their verdict. Refunded ones are among the allowed.
+type Totals struct {
+	Requests     int64 `json:"requests"`
+	Allowed      int64 `json:"allowed"`
+	Refused      int64 `json:"refused"`
+	Unlimited    int64 `json:"unlimited"`
+	Exempt       int64 `json:"exempt"`
+	Unidentified int64 `json:"unidentified"`
+	Invalid      int64 `json:"invalid"`
+	Refunded     int64 `json:"refunded"`
+}
+
+// Plan sums up the accounts on a plan.
+type Plan struct {
+	Name            string `json:"plan"`
+	Accounts        int64  `json:"accounts"`
+	AccountsRefused int64  `json:"accounts_refused"`
+	Requests        int64  `json:"requests"`
+	Refused         int64  `json:"refused"`
+	// RefusedBy counts refusals by the Name of their window.
+	RefusedBy map[string]int64 `json:"refused_by"`
+}
+
+// Account is how one caller fared. Name is never a key: an unlisted key goes by its digest.
+type Account struct {
+	Name         string   `json:"account"`
+	Plan         string   `json:"plan"`
+	Requests     int64    `json:"requests"`
+	Refused      int64    `json:"refused"`
+	FirstRefused Instant  `json:"first_refused,omitzero"`
+	Windows      []Window `json:"windows"`
+}
+
+// Window is how an account stood against one limit.
+type Window struct {
+	Window string `json:"window"`
+	Scope  string `json:"scope,omitempty"`
+	Limit  int64  `json:"limit"`
+	// Peak is the most that the window would have held had nothing been refused: the limit that
+	// the account needed. For a per-key limit it is the busiest key's.
+	Peak   int64   `json:"peak"`
+	PeakAt Instant `json:"peak_at,omitzero"`
+	// Refused counts the refusals for which this window had the longest wait.
+	Refused int64 `json:"refused"`
+
+	counter plans.Counter
+}
+
+// Name is the window with its scope: "minute", "per_key minute", "meter:search hour".
+func (w Window) Name() string { return strings.TrimPrefix(w.Scope+" "+w.Window, " ") }
+
+// load is the peak as a share of the limit.
+func (w Window) load() float64 { return float64(w.Peak) / max(float64(w.Limit), 0.5) }
+
+func (a *Account) load() (highest float64) {
+	for i := range a.Windows {
+		highest = max(highest, a.Windows[i].load())
+	}
+	return highest
+}
+
+// BadLine is a line that was skipped, counting from 1.
+type BadLine struct {
+	Line   int64  `json:"line"`
+	Reason string `json:"reason"`
+}
+
+// Instant is a time in Unix milliseconds. It is written in UTC.
+type Instant int64
+
+func (i Instant) format(layout string) string { return time.UnixMilli(int64(i)).UTC().Format(layout) }
+
+func (i Instant) String() string { return i.format(time.DateTime) }
+
+// MarshalText writes RFC 3339.
+func (i Instant) MarshalText() ([]byte, error) {
+	return []byte(i.format("2006-01-02T15:04:05.000Z")), nil
+}
+
+func newReport(p *replay, r *reader) *Report {
+	report := &Report{
+		From: Instant(p.first), To: Instant(p.now), Totals: p.totals, Timeline: p.timeline, Notes: notesOn(p, r),
+		Accounts: make([]Account, 0, len(p.callers)), Plans: []Plan{},
+		Columns: map[string]string{}, Skipped: r.skipped, BadLines: append([]BadLine{}, r.badLines...),
+	}
+	for f, used := range r.used {
+		if used != nil {
+			report.Columns[knownColumns[f].field] = used.name
+		}
+	}
+	byPlan := make([]Plan, len(p.request.policy.Plans))
+	for key, c := range p.callers {
+		slices.SortFunc(c.Windows, func(a, b Window) int {
+			return cmp.Or(cmp.Compare(a.Scope, b.Scope), cmp.Compare(a.counter.Window().Millis(), b.counter.Window().Millis()), cmp.Compare(a.counter, b.counter))
+		})
+		report.Accounts = append(report.Accounts, c.Account)
+		byPlan[key.plan.Index].add(&c.Account)
+	}
+	report.Plans = append(report.Plans, slices.DeleteFunc(byPlan, func(plan Plan) bool { return plan.Accounts == 0 })...)
+	slices.SortFunc(report.Accounts, func(a, b Account) int {
+		if order := cmp.Or(cmp.Compare(b.Refused, a.Refused), cmp.Compare(b.load(), a.load()), cmp.Compare(b.Requests, a.Requests)); order != 0 {
+			return order
+		}
+		return cmp.Or(strings.Compare(a.Name, b.Name), strings.Compare(a.Plan, b.Plan))
+	})
+	return report
+}
+
+func (p *Plan) add(a *Account) {
+	if p.Accounts++; p.Accounts == 1 {
+		p.Name, p.RefusedBy = a.Plan, map[string]int64{}
+	}
+	p.Requests += a.Requests
+	p.Refused += a.Refused
+	p.AccountsRefused += min(a.Refused, 1)
+	for _, w := range a.Windows {
+		if w.Refused > 0 {
+			p.RefusedBy[w.Name()] += w.Refused
+		}
+	}
+}
+
+func notesOn(p *replay, r *reader) []string {
+	notes, policy := []string{}, p.request.policy
+	for _, note := range []struct {
+		requests int64
+		text     string
+	}{
+		{p.totals.Unidentified, "would get 401, for lack of a key or an account that the config knows."},
+		{p.impossible, "would get 403 rather than 429: the cost is above a limit, or the limit is 0."},
+		{p.unknownPlan, "named no plan of the config, and got verified.default_plan."},
+		{p.noKey, "named no key, and so escaped per_key limits."},
+		{p.noAddress, "had no key and no address to believe, and so shared one allowance."},
+		{p.shared, "shared an allowance with other callers, because max_callers was passed."},
+	} {
+		if note.requests > 0 {
+			notes = append(notes, count(note.requests, "request")+" "+note.text)
+		}
+	}
+	if r.used[keyField] == nil && r.used[accountField] == nil && r.used[authorizationField] == nil {
+		notes = append(notes, "The log has no keys or accounts. If their column has an unusual name, give it with --column key=NAME or account=NAME.")
+	}
+	if len(policy.Routes) > 0 && r.used[pathField] == nil {
+		notes = append(notes, "The log has no paths, so the config's routes weren't applied.")
+	}
+	if !policy.Refund.IsEmpty() && r.used[statusField] == nil {
+		notes = append(notes, "The log has no statuses, so nothing was refunded for its status.")
+	}
+	return notes
+}
