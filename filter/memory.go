@@ -14,7 +14,7 @@ func resetScratch() { scratch.used = 0 }
 // The host prefers an export of this name to the SDK's allocator.
 //
 //go:wasmexport malloc
-func malloc(size uint32) *byte {
+func malloc(size uint32) *byte { //nolint:unused // The host calls it.
 	if at := scratch.used; size < uint32(len(scratch.bytes))-at {
 		scratch.used += size
 		return &scratch.bytes[at]
