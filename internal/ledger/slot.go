@@ -161,7 +161,8 @@ func (l *Ledger) Save(slot *Slot, now int64) (bool, error) {
 	if slot.Shared {
 		id, old = spareID(int(slot.ref.BillingDay)), slot.spare
 	}
-	out := append(l.value[:0], bucketFormat, 0, 0, 0, 0)
+	out := l.value[:0]
+	out = append(out, bucketFormat, 0, 0, 0, 0)
 	if old.exists() {
 		if old.start > firstRow || old.end < len(slot.bucket) {
 			out = append(append(out, slot.bucket[firstRow:old.start]...), slot.bucket[old.end:]...)

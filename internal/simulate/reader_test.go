@@ -144,12 +144,12 @@ func TestChosenColumnsReplaceTheUsualOnes(t *testing.T) {
 
 func TestLinesOutOfOrderAreReplayedInOrder(t *testing.T) {
 	// One request every 30 s just fits; any that were judged at another's time would not.
-	log := "time,key\n" + fmt.Sprint(noon+86400, ",secret-1\n")
+	log := fmt.Append(nil, "time,key\n", noon+86400, ",secret-1\n")
 	for i := range 100 {
-		log += fmt.Sprint(noon+30*(i/5*5+4-i%5), ",secret-1\n")
+		log = fmt.Append(log, noon+30*(i/5*5+4-i%5), ",secret-1\n")
 	}
 	var progress []int64
-	report, err := run(t, twoAMinute, log+fmt.Sprint(noon, ",secret-1\n"), Options{disorder: 5, Progress: func(n int64) { progress = append(progress, n) }})
+	report, err := run(t, twoAMinute, string(log)+fmt.Sprint(noon, ",secret-1\n"), Options{disorder: 5, Progress: func(n int64) { progress = append(progress, n) }})
 	require.NoError(t, err)
 	assert.Equal(t, Totals{Requests: 101, Allowed: 101}, report.Totals)
 	assert.Equal(t, []BadLine{{103, "more than 5 lines out of order; sort the log by time"}}, report.BadLines)

@@ -26,6 +26,8 @@ type replay struct {
 	demand map[ledger.Ref]*usage.Record
 	// These count the requests that a report has a note on.
 	impossible, shared, unknownPlan, noAddress, noKey int64
+	// firstUnidentified is a line's number.
+	firstUnidentified int64
 }
 
 type callerOnPlan struct {
@@ -72,7 +74,9 @@ func (p *replay) play(e *entry) error {
 	case r.Outcome != classify.Rejected || r.Problem.Admin:
 		p.totals.Exempt++
 	case r.Problem.Status == 401:
-		p.totals.Unidentified++
+		if p.totals.Unidentified++; p.totals.Unidentified == 1 {
+			p.firstUnidentified = e.line
+		}
 	default:
 		p.totals.Invalid++
 	}

@@ -109,7 +109,8 @@ func (i Instant) MarshalText() ([]byte, error) {
 
 func newReport(p *replay, r *reader) *Report {
 	report := &Report{
-		From: Instant(p.first), To: Instant(p.now), Totals: p.totals, Timeline: p.timeline, Notes: notesOn(p, r),
+		From: Instant(p.first), To: Instant(p.now), Totals: p.totals, Timeline: p.timeline,
+		Notes:    append(p.notes(), r.notes(p.request.policy)...),
 		Accounts: make([]Account, 0, len(p.callers)), Plans: []Plan{},
 		Columns: map[string]string{}, Skipped: r.skipped, BadLines: append([]BadLine{}, r.badLines...),
 	}
@@ -148,33 +149,4 @@ func (p *Plan) add(a *Account) {
 			p.RefusedBy[w.Name()] += w.Refused
 		}
 	}
-}
-
-func notesOn(p *replay, r *reader) []string {
-	notes, policy := []string{}, p.request.policy
-	for _, note := range []struct {
-		requests int64
-		text     string
-	}{
-		{p.totals.Unidentified, "would get 401, for lack of a key or an account that the config knows."},
-		{p.impossible, "would get 403 rather than 429: the cost is above a limit, or the limit is 0."},
-		{p.unknownPlan, "named no plan of the config, and got verified.default_plan."},
-		{p.noKey, "named no key, and so escaped per_key limits."},
-		{p.noAddress, "had no key and no address to believe, and so shared one allowance."},
-		{p.shared, "shared an allowance with other callers, because max_callers was passed."},
-	} {
-		if note.requests > 0 {
-			notes = append(notes, count(note.requests, "request")+" "+note.text)
-		}
-	}
-	if r.used[keyField] == nil && r.used[accountField] == nil && r.used[authorizationField] == nil {
-		notes = append(notes, "The log has no keys or accounts. If their column has an unusual name, give it with --column key=NAME or account=NAME.")
-	}
-	if len(policy.Routes) > 0 && r.used[pathField] == nil {
-		notes = append(notes, "The log has no paths, so the config's routes weren't applied.")
-	}
-	if !policy.Refund.IsEmpty() && r.used[statusField] == nil {
-		notes = append(notes, "The log has no statuses, so nothing was refunded for its status.")
-	}
-	return notes
 }

@@ -28,14 +28,14 @@ func run(tb testing.TB, config, log string, options Options) (*Report, error) {
 
 // table replays CSV whose rows each start with their seconds since noon.
 func table(t *testing.T, config, header string, rows ...string) *Report {
-	log := "time," + header + "\n"
+	log := []byte("time," + header + "\n")
 	for _, row := range rows {
 		var seconds int64
 		_, err := fmt.Sscanf(row, "%d,", &seconds)
 		require.NoError(t, err)
-		log += fmt.Sprint(noon+seconds, row[strings.IndexByte(row, ','):], "\n")
+		log = fmt.Append(log, noon+seconds, row[strings.IndexByte(row, ','):], "\n")
 	}
-	report, err := run(t, config, log, Options{})
+	report, err := run(t, config, string(log), Options{})
 	require.NoError(t, err)
 	require.Empty(t, report.BadLines)
 	return report
@@ -44,11 +44,11 @@ func table(t *testing.T, config, header string, rows ...string) *Report {
 // outline gives each account's refusals and requests, then each window's peak and refusals.
 func outline(r *Report) (accounts []string) {
 	for _, a := range r.Accounts {
-		line := fmt.Sprintf("%s %s %d/%d", a.ShortName(), a.Plan, a.Refused, a.Requests)
+		line := fmt.Appendf(nil, "%s %s %d/%d", a.ShortName(), a.Plan, a.Refused, a.Requests)
 		for _, w := range a.Windows {
-			line += fmt.Sprintf(", %s peak %d refused %d", w.Name(), w.Peak, w.Refused)
+			line = fmt.Appendf(line, ", %s peak %d refused %d", w.Name(), w.Peak, w.Refused)
 		}
-		accounts = append(accounts, line)
+		accounts = append(accounts, string(line))
 	}
 	return accounts
 }
@@ -151,6 +151,9 @@ func TestNotesSayWhatTheLogLacks(t *testing.T) {
 	for _, want := range []string{"1 request would get 403", "escaped per_key limits", "no paths", "no statuses"} {
 		assert.Contains(t, notes, want)
 	}
+	assert.Contains(t, table(t, priced, "key,method,path", "0,a,POST,/render").Notes[0], "no hosts")
+	assert.Contains(t, table(t, priced, "key,host,path", "0,a,h,/render").Notes[0], "no methods")
+	assert.Contains(t, table(t, twoAMinute, "account", "0,acme", "0,Acme").Notes[0], "The first is on line 3.")
 	assert.Contains(t, table(t, twoAMinute, "who,status", "0,acme,200").Notes[1], "--column key=NAME")
 }
 
