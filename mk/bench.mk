@@ -1,4 +1,4 @@
-# The benchmark says what to install if wrk or wabt is missing. `build/bench -help` lists its flags.
+# The benchmark says what to install if wrk, wabt or Redis is missing. `build/bench -help` lists its flags.
 
 BENCH ?=
 

@@ -49,7 +49,11 @@ func (c contender) audit(s stats) error {
 			return fmt.Errorf("%s is %d, but should account for %d answers", name, s[name], least)
 		}
 	}
-	// Each of these marks a request that took another path than the one to be measured.
+	return s.troubles()
+}
+
+// troubles reports requests that took another path through planlimit than the one to be measured.
+func (s stats) troubles() error {
 	for _, name := range []string{"errors", "overflow", "fleet_errors", "fleet_rejected", "fleet_fallbacks", "fleet_dropped"} {
 		if count := s[pluginStats+name]; count > 0 {
 			return fmt.Errorf("%s is %d", pluginStats+name, count)
@@ -59,14 +63,12 @@ func (c contender) audit(s stats) error {
 }
 
 // awaitAudit gives planlimit, which flushes its counters once a second, time to pass the audit.
-func (p *proxy) awaitAudit(ctx context.Context) (stats, error) {
-	for deadline := time.Now().Add(3 * time.Second); ; time.Sleep(100 * time.Millisecond) {
-		s, err := p.stats(ctx)
-		if err != nil {
-			return nil, p.withLog(err)
+func (p *proxy) awaitAudit(ctx context.Context) (s stats, err error) {
+	err = eventually(ctx, 3*time.Second, func() (err error) {
+		if s, err = p.stats(ctx); err != nil {
+			return err
 		}
-		if err := p.audit(s); err == nil || time.Now().After(deadline) {
-			return s, p.withLog(err)
-		}
-	}
+		return p.audit(s)
+	})
+	return s, p.withLog(err)
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"slices"
+	"strings"
 )
 
 // result is a comparison's figures.
@@ -22,17 +23,24 @@ type result struct {
 func (r *result) median() round { return r.rounds[len(r.rounds)/2] }
 
 // start returns a one-worker proxy at its steady state, on the proxies' core.
-func (r *rig) start(ctx context.Context, c contender) (*proxy, error) {
+func (r *rig) start(ctx context.Context, c contender) (p *proxy, err error) {
+	if c.filter == planlimit && c.load.fleetMode != "" {
+		if c.store, err = r.startStore(ctx); err != nil {
+			return nil, err
+		}
+	}
 	// Both cores compile the module sooner.
-	p, err := r.launch(ctx, c, 1, fmt.Sprintf("%d,%d", r.proxyCore, r.loadCore))
-	if err != nil {
+	if p, err = r.launch(ctx, c, 1, r.bothCores()); err != nil {
+		if c.store != nil {
+			c.store.stop()
+		}
 		return nil, err
 	}
 	if err = pin(ctx, p.Pid(), r.proxyCore); err == nil {
 		err = p.withLog(p.prepare(ctx))
 	}
 	if err != nil {
-		p.Stop()
+		p.stop()
 		return nil, err
 	}
 	// The upstream shouldn't have to collect the seed's garbage under load.
@@ -45,19 +53,21 @@ func (r *rig) compare(ctx context.Context, c comparison) (*result, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer baseline.Stop()
+	defer baseline.stop()
 	subject, err := r.start(ctx, c.subject)
 	if err != nil {
 		return nil, err
 	}
-	defer subject.Stop()
+	defer subject.stop()
 
 	res, pair := &result{comparison: c, recordBytes: int64(subject.recordBytes)}, [2]*proxy{subject, baseline}
-	if _, err := r.runRound(ctx, pair, r.connections, 1); err != nil {
+	res.subject.store = subject.store
+	connections := cmp.Or(c.connections, r.connections)
+	if _, err := r.runRound(ctx, pair, connections, 1); err != nil {
 		return nil, fmt.Errorf("warming up: %w", err)
 	}
 	for i := range r.rounds {
-		next, err := r.runRound(ctx, pair, r.connections, r.seconds)
+		next, err := r.runRound(ctx, pair, connections, r.seconds)
 		if err != nil {
 			return nil, err
 		}
@@ -66,7 +76,7 @@ func (r *rig) compare(ctx context.Context, c comparison) (*result, error) {
 	}
 	slices.SortFunc(res.rounds, func(a, b round) int { return cmp.Compare(a.ratio(), b.ratio()) })
 	if r.latency > 0 {
-		if res.added, err = r.latencyOverBare(ctx, subject, 1); err != nil {
+		if res.added, err = r.latencyOverBare(ctx, subject, cmp.Or(c.connections, 1)); err != nil {
 			return nil, err
 		}
 	}
@@ -85,21 +95,27 @@ func (r *rig) latencyOverBare(ctx context.Context, subject *proxy, connections i
 	if err != nil {
 		return nil, err
 	}
-	defer bare.Stop()
+	defer bare.stop()
 	added, err := addedLatency(ctx, [2]*proxy{subject, bare}, connections, r.latency)
 	return &added, err
 }
 
 // hold keeps one proxy under load, for a profiler.
-func (r *rig) hold(ctx context.Context, c contender) error {
-	p, err := r.start(ctx, c)
+func (r *rig) hold(ctx context.Context, c comparison) error {
+	p, err := r.start(ctx, c.subject)
 	if err != nil {
 		return err
 	}
-	defer p.Stop()
-	fmt.Fprintf(os.Stderr, "Under load for %d s. Try: perf record -p %d\n", r.holdSeconds, p.Pid())
-	fmt.Println(p.Pid())
-	if err := r.wrk(ctx, p, r.connections, r.holdSeconds); err != nil {
+	defer p.stop()
+	if p.filter == planlimit {
+		if err := writePerfMap(p.Pid(), p.module); err != nil {
+			fmt.Fprintln(os.Stderr, "perf won't have the names of the module's functions:", err)
+		}
+	}
+	pids := strings.ReplaceAll(strings.Trim(fmt.Sprint(p.pids()), "[]"), " ", ",")
+	fmt.Fprintf(os.Stderr, "Under load for %d s. Try: perf record -p %s\n", r.holdSeconds, pids)
+	fmt.Println(pids)
+	if err := r.wrk(ctx, p, cmp.Or(c.connections, r.connections), r.holdSeconds); err != nil {
 		return err
 	}
 	_, err = p.awaitAudit(ctx)

@@ -66,16 +66,22 @@ func (h *history) ticket(caller int) (*limiter.Ticket, error) {
 	return &r.Ticket, nil
 }
 
-// replayDay returns one caller's stored records at the end of the day. Requests that would share an
-// entry in every window that still holds them are admitted together.
-func (h *history) replayDay(end time.Time) (account, key []byte, err error) {
+// past is one caller's day: what it was charged, and the stored records that this left.
+type past struct {
+	changes      []limiter.Change
+	account, key []byte
+}
+
+// replayDay admits a day's requests in steps that are finer than the grid of any window that still holds them at the end.
+func (h *history) replayDay(end time.Time) (past, error) {
 	ticket, err := h.ticket(0)
 	if err != nil {
-		return nil, nil, err
+		return past{}, err
 	}
 	books := limiter.Books{Account: &usage.Record{}, Key: &usage.Record{}}
 	const day, stepsPerWindow = 24 * time.Hour, 256
 	var admitted int64
+	var changes []limiter.Change
 	for ago := day; ago > 0; {
 		switch {
 		case ago > time.Hour+day/stepsPerWindow:
@@ -94,17 +100,17 @@ func (h *history) replayDay(end time.Time) (account, key []byte, err error) {
 			ticket.Lines[i].Amount, ticket.Lines[i].Max = due, 1e12
 		}
 		if _, err := books.Open(&ticket.Caller, end.Add(-ago).UnixMilli()); err != nil {
-			return nil, nil, err
+			return past{}, err
 		}
 		books.Admit(ticket)
-		admitted += due
+		admitted, changes = admitted+due, ticket.AppendCharges(changes)
 	}
-	return books.Account.Append(nil), books.Key.Append(nil), nil
+	return past{changes, books.Account.Append(nil), books.Key.Append(nil)}, nil
 }
 
 // fill gives every caller the same day, and returns the size of one caller's records.
 func (h *history) fill(now time.Time) (int, error) {
-	account, key, err := h.replayDay(now)
+	day, err := h.replayDay(now)
 	if err != nil {
 		return 0, err
 	}
@@ -116,14 +122,14 @@ func (h *history) fill(now time.Time) (int, error) {
 		_, err := h.ledger.Save(&slot, now.UnixMilli())
 		return err
 	}
-	size := len(account)
+	size := len(day.account)
 	for caller := range h.load.callers {
 		ticket, err := h.ticket(caller)
 		if err == nil {
-			err = put(ticket.Caller.AccountRef(), account)
+			err = put(ticket.Caller.AccountRef(), day.account)
 		}
 		if err == nil && ticket.Caller.HasKey {
-			size, err = len(account)+len(key), put(ticket.Caller.KeyRef(), key)
+			size, err = len(day.account)+len(day.key), put(ticket.Caller.KeyRef(), day.key)
 		}
 		if err != nil {
 			return 0, err

@@ -31,30 +31,42 @@ func (p *proxy) dial(ctx context.Context) (*client, error) {
 	return &client{Conn: connection, load: p.load, reader: bufio.NewReader(connection)}, nil
 }
 
-// call sends a caller's request, checks the status, and returns the time to the answer's first byte.
-func (c *client) call(caller int) (http.Header, time.Duration, error) {
+type outcome struct {
+	status int
+	header http.Header
+	// took is the time to the first byte.
+	took time.Duration
+}
+
+func (c *client) exchange(caller int) (outcome, error) {
 	request := c.load.request(caller)
 	if err := c.SetDeadline(time.Now().Add(10 * time.Second)); err != nil {
-		return nil, 0, err
+		return outcome{}, err
 	}
 	began := time.Now()
 	if _, err := c.Write(request); err != nil {
-		return nil, 0, err
+		return outcome{}, err
 	}
 	if _, err := c.reader.Peek(1); err != nil {
-		return nil, 0, err
+		return outcome{}, err
 	}
 	took := time.Since(began)
 	response, err := http.ReadResponse(c.reader, nil)
 	if err != nil {
-		return nil, 0, err
+		return outcome{}, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if want := c.load.statusOf(caller); err == nil && response.StatusCode != want {
-		err = fmt.Errorf("caller %d got %s, not %d: %s", caller, response.Status, want, body)
+	_, err = io.Copy(io.Discard, response.Body)
+	return outcome{response.StatusCode, response.Header, took}, err
+}
+
+// call is an exchange that must have the workload's status.
+func (c *client) call(caller int) (outcome, error) {
+	got, err := c.exchange(caller)
+	if want := c.load.statusOf(caller); err == nil && got.status != want {
+		err = fmt.Errorf("caller %d got status %d, not %d", caller, got.status, want)
 	}
-	return response.Header, took, err
+	return got, err
 }
 
 func (w workload) statusOf(caller int) int {
@@ -78,11 +90,11 @@ func takeTurn(clients []*client) error {
 	for _, c := range clients {
 		group.Go(func() error {
 			for time.Now().Before(end) {
-				_, took, err := c.call(rand.IntN(c.load.callers))
+				got, err := c.call(rand.IntN(c.load.callers))
 				if err != nil {
 					return err
 				}
-				c.times = append(c.times, took)
+				c.times = append(c.times, got.took)
 			}
 			return nil
 		})

@@ -25,7 +25,7 @@ import (
 
 type options struct {
 	rows                         []string
-	module, against              string
+	module, against, cli         string
 	envoyVersion                 string
 	seconds, rounds, connections int
 	latency                      time.Duration
@@ -38,12 +38,13 @@ func parseFlags() options {
 	rows := flag.String("rows", strings.Join(rowNames(), ","), "the rows to run")
 	flag.StringVar(&o.module, "module", "build/planlimit.wasm", "the module to measure")
 	flag.StringVar(&o.against, "against", "", "a second `module`, to take the floor's place in planlimit's rows")
+	flag.StringVar(&o.cli, "cli", "build/planlimit", "the command line that serves the fleet's rows")
 	flag.StringVar(&o.envoyVersion, "envoy", "", "`version` "+envoy.Oldest+" or "+envoy.Newest+" (default: $ENVOY, else envoy on PATH, else the newer)")
 	flag.IntVar(&o.seconds, "seconds", 3, "the length of a round")
 	flag.IntVar(&o.rounds, "rounds", 5, "the rounds in a row, after a second's warm-up")
 	flag.IntVar(&o.connections, "connections", saturatingConnections, "wrk's connections to each Envoy")
 	flag.DurationVar(&o.latency, "latency", 2*time.Second, "how long to measure each row's latency; 0 leaves it out")
-	flag.IntVar(&o.holdSeconds, "hold", 0, "measure nothing: print the pid of one row's Envoy and load it for so many `seconds`, for a profiler")
+	flag.IntVar(&o.holdSeconds, "hold", 0, "measure nothing: print the pids of one row's processes and load them for so many `seconds`, for a profiler")
 	flag.IntVar(&o.proxyCore, "proxy-core", 0, "the core of the Envoys")
 	flag.IntVar(&o.loadCore, "load-core", 1, "the core of wrk and the upstream; not a hyperthread of the other")
 	flag.Parse()
@@ -64,9 +65,16 @@ func (o options) check() error {
 	case o.holdSeconds > 0 && (len(o.rows) != 1 || !slices.ContainsFunc(allRows, o.wants)):
 		return errors.New("-hold needs one row with a load, such as -rows keys")
 	}
-	for _, module := range []string{o.module, o.against} {
-		if _, err := os.Stat(module); module != "" && err != nil {
-			return fmt.Errorf("%w; `make build` writes the module", err)
+	built := []string{o.module, o.against}
+	if slices.Contains(o.rows, overshootRow) || slices.ContainsFunc(allRows, func(r row) bool { return o.wants(r) && r.subject.load.fleetMode != "" }) {
+		if err := errors.Join(need("redis-server", "redis-server"), need("redis-cli", "redis-tools")); err != nil {
+			return err
+		}
+		built = append(built, o.cli)
+	}
+	for _, file := range built {
+		if _, err := os.Stat(file); file != "" && err != nil {
+			return fmt.Errorf("%w; run `make build`", err)
 		}
 	}
 	return errors.Join(checkRowNames(o.rows), need("wrk", "wrk"), need("wat2wasm", "wabt"), need("taskset", "util-linux"))
@@ -93,7 +101,7 @@ func run(o options) error {
 		return err
 	}
 	if o.holdSeconds > 0 {
-		return r.hold(ctx, allRows[slices.IndexFunc(allRows, o.wants)].comparison(o).subject)
+		return r.hold(ctx, allRows[slices.IndexFunc(allRows, o.wants)].comparison(o))
 	}
 	if err := r.reportSetting(ctx, os.Stdout); err != nil {
 		return err
@@ -121,6 +129,12 @@ func (r *rig) runRows(ctx context.Context) error {
 	if len(results) > 0 {
 		reportCosts(os.Stdout, results)
 		reportConditions(os.Stdout, results)
+		reportFleets(os.Stdout, results)
+	}
+	if slices.Contains(r.rows, overshootRow) {
+		if overshoots, err := r.overshoots(ctx); passed(overshootRow, err) {
+			reportOvershoots(os.Stdout, overshoots)
+		}
 	}
 	if slices.Contains(r.rows, startupRow) {
 		if footprints, err := r.footprints(ctx); passed(startupRow, err) {

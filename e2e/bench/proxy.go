@@ -15,6 +15,15 @@ import (
 // patience bounds every wait.
 const patience = 2 * time.Minute
 
+// eventually repeats a check until it passes, and otherwise returns its last error.
+func eventually(ctx context.Context, limit time.Duration, check func() error) error {
+	for deadline := time.Now().Add(limit); ; time.Sleep(100 * time.Millisecond) {
+		if err := check(); err == nil || ctx.Err() != nil || time.Now().After(deadline) {
+			return err
+		}
+	}
+}
+
 type filter uint8
 
 const (
@@ -31,6 +40,8 @@ type contender struct {
 	load   workload
 	// module is the path of planlimit's.
 	module string
+	// store is set where the load has a fleet.
+	store *store
 }
 
 // proxy is a contender that runs.
@@ -95,12 +106,22 @@ func (r *rig) writeBootstrap(p *proxy) (err error) {
 			return err
 		}
 		b.FirstEntries = chunks(p.history.store.All)[0]
+		if p.store != nil {
+			b.Seeder, b.Clusters["fleet"] = "", p.store.servicePort
+		}
 	}
 	text, err := b.render()
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(p.file("envoy.json"), text, 0o600)
+}
+
+// stop ends the proxy and its store.
+func (p *proxy) stop() {
+	if p.Stop(); p.store != nil {
+		p.store.stop()
+	}
 }
 
 func (p *proxy) file(name string) string { return filepath.Join(p.dir, name) }
@@ -121,20 +142,22 @@ func (p *proxy) prepare(ctx context.Context) (err error) {
 	if err := os.WriteFile(p.file("requests"), requests, 0o600); err != nil {
 		return err
 	}
-	switch p.filter {
-	case floor:
+	switch {
+	case p.store != nil:
+		err = p.store.seed(ctx, p.history)
+	case p.filter == floor:
 		err = seed(ctx, p.seedAddress, floorEntries(p.load))
-	case planlimit:
+	case p.filter == planlimit:
 		if p.recordBytes, err = p.history.fill(time.Now()); err == nil {
 			err = seed(ctx, p.seedAddress, p.history.store.All)
 		}
-		p.history = nil
-	default:
 	}
-	if err != nil {
+	if p.history = nil; err != nil {
 		return err
 	}
-	return errors.Join(p.probe(ctx, 0), p.probe(ctx, p.load.callers-1))
+	// In fast mode a proxy hears of a caller's past only after its first request. The tries are too
+	// few to pass for that past.
+	return eventually(ctx, 450*time.Millisecond, func() error { return errors.Join(p.probe(ctx, 0), p.probe(ctx, p.load.callers-1)) })
 }
 
 // probe sends one request, whose headers must show the filter at work, and planlimit's the seeded usage.
@@ -144,16 +167,16 @@ func (p *proxy) probe(ctx context.Context, caller int) error {
 		return err
 	}
 	defer c.Close()
-	header, _, err := c.call(caller)
+	got, err := c.call(caller)
 	if err != nil || p.filter == noFilter || p.filter == rateLimitService {
 		return err
 	}
-	remaining, err := strconv.ParseInt(header.Get("X-Ratelimit-Remaining"), 10, 64)
+	remaining, err := strconv.ParseInt(got.header.Get("X-Ratelimit-Remaining"), 10, 64)
 	if err != nil {
 		return errors.New("the filter's answer has no X-RateLimit-Remaining")
 	}
 	// Part of the seeded minute has passed by now. Spent callers have shown their past by a 429.
-	if used, seeded := fourWindows[0].Limit-remaining, p.load.perMinute(); p.filter == planlimit && !p.load.spent && (used < seeded/2 || used > 2*seeded) {
+	if used, seeded := fourWindows[0].Limit-remaining, p.load.perMinute(); p.filter == planlimit && !p.load.spent && (used <= seeded/2 || used > 2*seeded) {
 		return fmt.Errorf("seeding didn't take: caller %d has used %d this minute, not about %d; does the module store records as this checkout does?", caller, used, seeded)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 )
@@ -67,10 +68,35 @@ func reportConditions(w io.Writer, results []*result) {
 	for _, r := range results {
 		m, seeded, memory := r.median(), "", ""
 		if r.subject.filter == planlimit {
-			seeded, memory = fmt.Sprintf("%d B", r.recordBytes), mebibytes(r.vmBytes)
+			memory = mebibytes(r.vmBytes)
 		}
-		rate := func(c cost) string { return fmt.Sprint(c.requests / uint64(m.seconds)) }
+		if r.recordBytes > 0 {
+			seeded = fmt.Sprintf("%d B", r.recordBytes)
+		}
+		rate := func(c cost) string { return fmt.Sprintf("%.0f", float64(c.requests)/m.length.Seconds()) }
 		tableLine(w, r.name, rate(m.subject), rate(m.baseline), fmt.Sprintf("%.0f%%", 100*m.busy()), seeded, memory)
+	}
+}
+
+func reportFleets(w io.Writer, results []*result) {
+	results = slices.DeleteFunc(slices.Clone(results), func(r *result) bool { return r.subject.store == nil })
+	if len(results) == 0 {
+		return
+	}
+	tableHead(w, "Row", "Envoy", "Service", "Redis", "Redis per caller: one request", "A day of load")
+	for _, r := range results {
+		cells, spent := []string{r.name}, r.median().subject
+		for _, part := range spent.cpu {
+			cells = append(cells, fmt.Sprintf("%.2f µs", spent.micros(part)))
+		}
+		tableLine(w, append(cells, fmt.Sprintf("%d B", r.subject.store.lightBytes), fmt.Sprintf("%d B", r.subject.store.steadyBytes))...)
+	}
+}
+
+func reportOvershoots(w io.Writer, overshoots []overshoot) {
+	tableHead(w, "One caller's requests a second", fmt.Sprintf("Admitted past a limit of %d by %d proxies in `fast`", overshootLimit, fleetProxies))
+	for _, o := range overshoots {
+		tableLine(w, fmt.Sprint(o.pace), fmt.Sprintf("%d to %d", slices.Min(o.byCaller), slices.Max(o.byCaller)))
 	}
 }
 

@@ -74,4 +74,6 @@ func (r *rig) close() {
 	os.RemoveAll(r.dir)
 }
 
+func (r *rig) bothCores() string { return fmt.Sprintf("%d,%d", r.proxyCore, r.loadCore) }
+
 func (r *rig) file(name string) string { return filepath.Join(r.dir, name) }

@@ -32,7 +32,13 @@ func (c cost) total() (sum time.Duration) {
 func (c cost) micros(spent time.Duration) float64 { return spent.Seconds() * 1e6 / float64(c.requests) }
 func (c cost) perRequest() float64                { return c.micros(c.total()) }
 
-func (p *proxy) pids() []int { return []int{p.Pid()} }
+// pids are Envoy's, and with a fleet the service's and Redis's.
+func (p *proxy) pids() []int {
+	if p.store == nil {
+		return []int{p.Pid()}
+	}
+	return []int{p.Pid(), p.store.service.Process.Pid, p.store.redis.Process.Pid}
+}
 
 func (p *proxy) cpuTimes() (times []time.Duration, err error) {
 	for _, pid := range p.pids() {
@@ -48,14 +54,14 @@ func (p *proxy) cpuTimes() (times []time.Duration, err error) {
 // round is two proxies' costs over the same seconds.
 type round struct {
 	subject, baseline cost
-	seconds           int
+	length            time.Duration
 }
 
 func (r round) ratio() float64 { return r.subject.perRequest() / r.baseline.perRequest() }
 
 // busy is the share of their core that the two used.
 func (r round) busy() float64 {
-	return (r.subject.total() + r.baseline.total()).Seconds() / float64(r.seconds)
+	return (r.subject.total() + r.baseline.total()).Seconds() / r.length.Seconds()
 }
 
 // runRound loads two proxies at once.
@@ -70,6 +76,7 @@ func (r *rig) runRound(ctx context.Context, pair [2]*proxy, connections, seconds
 		costs[side].requests = s.answers()
 	}
 	var group errgroup.Group
+	began := time.Now()
 	for side, p := range pair {
 		group.Go(func() error {
 			before, err := p.cpuTimes()
@@ -84,6 +91,7 @@ func (r *rig) runRound(ctx context.Context, pair [2]*proxy, connections, seconds
 	if err := group.Wait(); err != nil {
 		return round{}, err
 	}
+	length := time.Since(began)
 	for side, p := range pair {
 		s, err := p.stats(ctx)
 		if err != nil {
@@ -93,7 +101,7 @@ func (r *rig) runRound(ctx context.Context, pair [2]*proxy, connections, seconds
 			return round{}, p.withLog(errors.New("no request was answered"))
 		}
 	}
-	return round{costs[0], costs[1], seconds}, nil
+	return round{costs[0], costs[1], length}, nil
 }
 
 func (r *rig) wrk(ctx context.Context, p *proxy, connections, seconds int) error {

@@ -12,6 +12,8 @@ type row struct {
 	subject     contender
 	// target is the greatest ratio that will do, or 0 for none.
 	target float64
+	// connections, if set, replaces the flag's number, and the single one that latency is measured on.
+	connections int
 }
 
 var (
@@ -19,6 +21,7 @@ var (
 	hundredThousandKeys = workload{callers: 100_000}
 )
 
+func fleet(mode string) contender  { return ours(workload{callers: 1000, fleetMode: mode}) }
 func ours(load workload) contender { return contender{filter: planlimit, load: load} }
 
 var allRows = []row{
@@ -31,19 +34,28 @@ var allRows = []row{
 	{name: "hot", title: "planlimit, one hot key", subject: ours(workload{callers: 1}), target: 1.25},
 	{name: "unlisted", title: "planlimit, 50,000 unlisted keys, ISO reset", subject: ours(workload{callers: 50_000, identity: unlistedKeys, isoReset: true}), target: 1.25},
 	{name: "many", title: "planlimit, 100,000 listed keys", subject: ours(hundredThousandKeys), target: 1.25},
-	{name: "flood", title: "planlimit, a flood of 429s", subject: ours(workload{callers: 1000, spent: true}), target: 1},
+	{name: "flood", title: "planlimit, a flood of 429s", subject: ours(workload{callers: 1000, monthLimit: 100, spent: true}), target: 1},
 	{name: "jwt", title: "planlimit, JWT, 200 routes, meter, per-key limit, 5% refunds", subject: ours(workload{callers: 1000, identity: verifiedTokens}), target: 1.5},
+	{name: "exact", title: "Fleet, `exact`", subject: fleet("exact"), target: 2},
+	{name: "exact4", title: "Fleet, `exact`, four connections", subject: fleet("exact"), connections: 4},
+	{name: "exact1", title: "Fleet, `exact`, one connection", subject: fleet("exact"), connections: 1},
+	{name: "fast", title: "Fleet, `fast`", subject: fleet("fast"), target: 1.6},
+	{name: "fast4", title: "Fleet, `fast`, four connections", subject: fleet("fast"), connections: 4},
+	{name: "fast1", title: "Fleet, `fast`, one connection", subject: fleet("fast"), connections: 1},
 }
 
-// startupRow names the table of start-up times and memory, which compares nothing.
-const startupRow = "startup"
+// These rows compare nothing, and have tables of their own.
+const (
+	overshootRow = "overshoot"
+	startupRow   = "startup"
+)
 
 func rowNames() []string {
 	var names []string
 	for _, r := range allRows {
 		names = append(names, r.name)
 	}
-	return append(names, startupRow)
+	return append(names, overshootRow, startupRow)
 }
 
 func checkRowNames(names []string) error {
@@ -69,7 +81,7 @@ func (r row) comparison(o options) comparison {
 	case o.against != "" && r.subject.filter == planlimit:
 		c.baseline.module, c.baselineName, c.target = o.against, "other module", 0
 	case r.subject.load.spent:
-		c.baseline.load.spent, c.baselineName = false, "admitted"
+		c.baseline.load, c.baselineName = thousandKeys, "admitted"
 	default:
 		c.baseline, c.baselineName = contender{filter: floor, load: r.subject.load}, "floor"
 	}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
+	"io"
 	"iter"
 	"net/http"
 )
@@ -43,23 +44,31 @@ func chunks(all entries) (encoded [][]byte) {
 
 // seed writes entries into an Envoy's shared data, through the seeder that listens at the address.
 func seed(ctx context.Context, address string, all entries) error {
-	client := http.Client{Transport: &http.Transport{}}
-	defer client.CloseIdleConnections()
 	for _, chunk := range chunks(all) {
-		request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+address, bytes.NewReader(chunk))
-		if err != nil {
+		if err := post(ctx, address, http.Header{}, chunk); err != nil {
 			return err
-		}
-		response, err := client.Do(request)
-		if err != nil {
-			return err
-		}
-		if err := response.Body.Close(); err != nil {
-			return err
-		}
-		if response.StatusCode != http.StatusOK {
-			return fmt.Errorf("the seeder answered %s", response.Status)
 		}
 	}
 	return nil
+}
+
+// directClient ignores HTTP_PROXY and leaves no connection open.
+var directClient = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: patience}
+
+func post(ctx context.Context, addressAndPath string, header http.Header, body []byte) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+addressAndPath, bytes.NewReader(body))
+	if err != nil {
+		return err
+	}
+	request.Header = header
+	response, err := directClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	said, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("%s answered %s: %s", addressAndPath, response.Status, said)
+	}
+	return err
 }

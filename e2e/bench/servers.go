@@ -4,13 +4,16 @@ import (
 	"bytes"
 	"context"
 	"net"
+	"strconv"
 
 	ratelimit "github.com/envoyproxy/go-control-plane/envoy/service/ratelimit/v3"
 	"google.golang.org/grpc"
 )
 
+func loopback(port int) string { return "127.0.0.1:" + strconv.Itoa(port) }
+
 func listen(ctx context.Context) (net.Listener, error) {
-	return new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
+	return new(net.ListenConfig).Listen(ctx, "tcp", loopback(0))
 }
 
 func portOf(listener net.Listener) int { return listener.Addr().(*net.TCPAddr).Port }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"time"
 )
@@ -29,7 +28,7 @@ func (r *rig) footprints(ctx context.Context) ([]footprint, error) {
 		if err != nil {
 			return nil, err
 		}
-		_, several, err := r.idle(ctx, c, 1+extraWorkers, fmt.Sprintf("%d,%d", r.proxyCore, r.loadCore))
+		_, several, err := r.idle(ctx, c, 1+extraWorkers, r.bothCores())
 		if err != nil {
 			return nil, err
 		}

@@ -44,8 +44,12 @@ type workload struct {
 	callers  int
 	identity identity
 	isoReset bool
-	// spent callers have used up their month.
+	// monthLimit, if set, is one that binds. It is no sliding window's, where room would come back during a run.
+	monthLimit int
+	// spent callers are past that limit.
 	spent bool
+	// fleetMode is empty without a fleet.
+	fleetMode string
 }
 
 var encode = base64.RawURLEncoding.EncodeToString
@@ -109,9 +113,12 @@ func (w workload) config() object {
 	for _, window := range fourWindows {
 		plan.set(window.Name, "%d", window.Limit)
 	}
-	if w.spent {
-		// Not a sliding window, where room would come back during the run.
-		plan.set("month", "100")
+	if w.monthLimit > 0 {
+		plan.set("month", "%d", w.monthLimit)
+	}
+	if w.fleetMode != "" {
+		// The timeout is long so that a stall of the machine doesn't become an outage, which would void the row.
+		config.set("fleet", `{"cluster": "fleet", "token": %q, "mode": %q, "timeout_ms": 1000}`, fleetToken, w.fleetMode)
 	}
 	if w.isoReset {
 		config.set("response", `{"reset": "iso"}`)

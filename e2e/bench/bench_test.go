@@ -1,0 +1,77 @@
+package main
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"planlimit/internal/limiter"
+)
+
+func TestHistoryIsWhatEachRequestOfADayWouldLeave(t *testing.T) {
+	end := time.Date(2027, 1, 15, 12, 0, 0, 0, time.UTC)
+	load := workload{callers: 10_000, identity: verifiedTokens}
+	seeded, err := newHistory(load, load.config().String())
+	require.NoError(t, err)
+	seededBytes, err := seeded.fill(end)
+	require.NoError(t, err)
+	got, err := seeded.ticket(load.callers - 1)
+	require.NoError(t, err)
+	require.NoError(t, limiter.New(seeded.ledger, end.UnixMilli).Usage(got))
+
+	lived, err := newHistory(load, load.config().String())
+	require.NoError(t, err)
+	want, err := lived.ticket(load.callers - 1)
+	require.NoError(t, err)
+	now := end.Add(-24 * time.Hour)
+	decider := limiter.New(lived.ledger, func() int64 { return now.UnixMilli() })
+	for now.Before(end) {
+		now = now.Add(time.Minute / time.Duration(load.perMinute()))
+		require.NoError(t, decider.Admit(want))
+	}
+
+	livedBytes := 0
+	for _, value := range lived.store.All {
+		livedBytes += len(value)
+	}
+	// The store also holds the buckets' headers and the secret.
+	assert.InEpsilon(t, livedBytes, seededBytes, 0.1)
+	require.Len(t, got.Lines, len(fourWindows)+2)
+	for i, line := range want.Lines {
+		assert.InEpsilon(t, line.Used, got.Lines[i].Used, 0.02, line.Label)
+	}
+}
+
+func TestAuditVoidsARunThatMeasuredSomethingElse(t *testing.T) {
+	const (
+		all, ok, refused, failed = answerStats + "completed", answerStats + "2xx", answerStats + "4xx", answerStats + "5xx"
+		plan                     = pluginStats + planName
+	)
+	admitted, spent := ours(thousandKeys), ours(workload{spent: true})
+	for name, c := range map[string]struct {
+		contender
+		stats
+		want string
+	}{
+		"all admitted":        {admitted, stats{all: 9, ok: 9, plan + ".allowed": 9}, ""},
+		"a refusal":           {admitted, stats{all: 9, ok: 8, refused: 1, plan + ".allowed": 8}, "1 of 9 answers"},
+		"Envoy's own 503":     {admitted, stats{all: 9, ok: 8, failed: 1, plan + ".allowed": 9}, "1 of 9 answers"},
+		"a skipped filter":    {admitted, stats{all: 9, ok: 9}, "allowed is 0"},
+		"a refund":            {admitted, stats{all: 9, ok: 8, failed: 1, upstream500s: 1, plan + ".allowed": 9, plan + ".refunds": 1}, ""},
+		"a missing refund":    {admitted, stats{all: 9, ok: 8, failed: 1, upstream500s: 1, plan + ".allowed": 9}, "refunds is 0"},
+		"an outage":           {admitted, stats{all: 9, ok: 9, plan + ".allowed": 9, pluginStats + "fleet_fallbacks": 2}, "fleet_fallbacks is 2"},
+		"a flood":             {spent, stats{all: 9, refused: 9, plan + ".month.refused": 9}, ""},
+		"a flood of 401s":     {spent, stats{all: 9, refused: 9}, "refused is 0"},
+		"a flood that got in": {spent, stats{all: 9, ok: 1, refused: 8, plan + ".month.refused": 8}, "1 of 9 answers"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if err := c.audit(c.stats); c.want == "" {
+				assert.NoError(t, err)
+			} else {
+				assert.ErrorContains(t, err, c.want)
+			}
+		})
+	}
+}

@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	fleetProxies   = 3
+	overshootLimit = 300
+	// Each pace is tried by several callers, whose starts are spread over one interval between reports.
+	callersPerPace = 4
+	reportInterval = 100 * time.Millisecond
+)
+
+// paces are one caller's requests a second, over all proxies.
+var paces = []int{100, 300, 1000, 3000}
+
+// overshoot is how many requests past their limit the callers at one pace were admitted.
+type overshoot struct {
+	pace     int
+	byCaller []int
+}
+
+// overshoots has fresh callers spend their limit on proxies in fast mode.
+func (r *rig) overshoots(ctx context.Context) ([]overshoot, error) {
+	shared, err := r.startStore(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer shared.stop()
+	c := ours(workload{callers: len(paces) * callersPerPace, fleetMode: "fast", monthLimit: overshootLimit})
+	c.module, c.store = r.module, shared
+	var proxies []*proxy
+	for range fleetProxies {
+		p, err := r.launch(ctx, c, 1, r.bothCores())
+		if err != nil {
+			return nil, err
+		}
+		defer p.Stop()
+		proxies = append(proxies, p)
+	}
+	var all []overshoot
+	for n, pace := range paces {
+		o := overshoot{pace, make([]int, callersPerPace)}
+		var group errgroup.Group
+		for i := range callersPerPace {
+			group.Go(func() error {
+				time.Sleep(time.Duration(i) * reportInterval / callersPerPace)
+				admitted, err := spend(ctx, proxies, n*callersPerPace+i, pace)
+				o.byCaller[i] = admitted - overshootLimit
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
+		}
+		all = append(all, o)
+	}
+	// An outage would have been measured instead. The wait is for the counters' flush.
+	time.Sleep(1200 * time.Millisecond)
+	for _, p := range proxies {
+		s, err := p.stats(ctx)
+		if err == nil {
+			err = s.troubles()
+		}
+		if err != nil {
+			return nil, p.withLog(err)
+		}
+	}
+	return all, nil
+}
+
+// spend calls the proxies in turn until each of them refuses, and returns how often it was admitted.
+func spend(ctx context.Context, proxies []*proxy, caller, pace int) (admitted int, err error) {
+	var clients []*client
+	for _, p := range proxies {
+		c, err := p.dial(ctx)
+		if err != nil {
+			return 0, err
+		}
+		defer c.Close()
+		clients = append(clients, c)
+	}
+	began := time.Now()
+	for sent, refusedInARow := 0, 0; refusedInARow < len(clients); sent++ {
+		time.Sleep(time.Until(began.Add(time.Duration(sent) * time.Second / time.Duration(pace))))
+		got, err := clients[sent%len(clients)].exchange(caller)
+		switch {
+		case err != nil:
+			return 0, err
+		case got.status == http.StatusTooManyRequests:
+			refusedInARow++
+		case got.status == http.StatusOK && admitted < len(clients)*overshootLimit:
+			admitted, refusedInARow = admitted+1, 0
+		default:
+			return 0, fmt.Errorf("status %d after %d requests were admitted", got.status, admitted)
+		}
+	}
+	return admitted, nil
+}
