@@ -1,12 +1,14 @@
-// Package proctest runs a server for a test, which may then freeze, kill and restart it.
+// Package proctest runs a server for a test, which may then freeze, kill and restart it, or lose its replies.
 package proctest
 
 import (
+	"math/rand/v2"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"sync/atomic"
 	"syscall"
 	"testing"
 
@@ -72,11 +74,24 @@ func (p *Process) Freeze(t testing.TB) { require.NoError(t, p.cmd.Process.Signal
 // Thaw lets a frozen program go on.
 func (p *Process) Thaw(t testing.TB) { require.NoError(t, p.cmd.Process.Signal(syscall.SIGCONT)) }
 
-// FreePort returns a loopback port that nothing is using, for a server that can't be given port 0.
+// FreePort returns a loopback port that nothing is using. It lies below those that the system gives
+// to connections, so it is still free when a killed server starts again.
 func FreePort(t testing.TB) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	const first, count = 12_000, 20_000
+	var err error
+	for range 100 {
+		port := strconv.Itoa(first + int(nextPort.Add(1)%count))
+		var listener net.Listener
+		if listener, err = net.Listen("tcp", "127.0.0.1:"+port); err == nil {
+			require.NoError(t, listener.Close())
+			return port
+		}
+	}
 	require.NoError(t, err)
-	defer listener.Close()
-	address, _ := listener.Addr().(*net.TCPAddr)
-	return strconv.Itoa(address.Port)
+	return ""
 }
+
+// nextPort starts anywhere, to keep apart the packages that are tested at once.
+var nextPort atomic.Uint32
+
+func init() { nextPort.Store(rand.Uint32()) }

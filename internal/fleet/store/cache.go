@@ -98,6 +98,8 @@ func (c *cache) forget(r *record) {
 	c.bytes -= recordOverhead + cap(r.value)
 }
 
+func (c *cache) clear() { c.records, c.bytes = map[plans.ID]*record{}, 0 }
+
 // trim forgets records at random, but none of that round: those may be needed for another try.
 func (c *cache) trim(round uint64) {
 	if c.bytes <= c.limit {

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed" // for the script
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"time"
@@ -84,9 +85,20 @@ func (list *reusable[T]) next() *T {
 }
 
 // run leaves in each job the tasks that need another round. After an error nothing is known.
-func (r *round) run(jobs []*job) error {
+func (r *round) run(jobs []*job) (err error) {
 	secret, cached := r.shard.secret.Load(), r.cache.bytes
-	defer func() { r.shard.store.metrics.cacheBytes.Add(float64(r.cache.bytes - cached)) }()
+	defer func() {
+		// net/http would swallow a panic, and leave the shard busy for good.
+		if cause := recover(); cause != nil {
+			r.shard.store.log.Error("a round panicked", "cause", cause, "stack", string(debug.Stack()))
+			err = fmt.Errorf("a fault in planlimit: %v", cause)
+		}
+		if err != nil {
+			r.abandon(jobs)
+		}
+		r.cache.trim(r.number)
+		r.shard.store.metrics.cacheBytes.Add(float64(r.cache.bytes - cached))
+	}()
 
 	r.gather(jobs, secret)
 	if !slices.ContainsFunc(r.groups, func(g *group) bool { return !g.yields }) {
@@ -102,19 +114,14 @@ func (r *round) run(jobs []*job) error {
 	r.shard.store.metrics.commits.Inc()
 	result, err := r.shard.store.run(context.Background(), commitScript, r.keys, r.args).ToArray()
 	if err != nil {
-		r.abandon(jobs)
-		return err
+		return storeError(err)
 	}
-	err = r.conclude(jobs, result)
-	r.cache.trim(r.number)
-	return err
+	return r.conclude(jobs, result)
 }
 
 // abandon lets go of every buffer that the client may still be sending from.
 func (r *round) abandon(jobs []*job) {
-	for _, s := range r.slots {
-		r.cache.forget(s.record)
-	}
+	r.cache.clear()
 	for _, j := range jobs {
 		j.marker = nil
 	}

@@ -108,7 +108,7 @@ func (sh *shard) lead(own *job) {
 			return
 		}
 		if err := sh.round.run(sh.jobs); err != nil {
-			sh.failAll(storeError(err))
+			sh.failAll(err)
 		}
 		sh.jobs = slices.DeleteFunc(sh.jobs, func(j *job) bool {
 			over := j.isOver()

@@ -46,7 +46,7 @@ func Open(ctx context.Context, options Options, log *slog.Logger, registry prome
 	if err != nil {
 		return nil, err
 	}
-	s := &Store{log: log, timeout: options.Timeout, clock: clock{start: time.Now()}, metrics: newMetrics(registry)}
+	s := &Store{log: log, timeout: options.Timeout, clock: clock{start: time.Now(), since: time.Since}, metrics: newMetrics(registry)}
 	s.unusable.Interval = time.Second
 	until := time.Now().Add(options.Wait)
 	if err := keepTrying(ctx, until, log, func() (err error) {
