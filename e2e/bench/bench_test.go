@@ -25,10 +25,10 @@ func TestHistoryIsWhatEachRequestOfADayWouldLeave(t *testing.T) {
 	require.NoError(t, err)
 	want, err := lived.ticket(load.callers - 1)
 	require.NoError(t, err)
-	now := end.Add(-24 * time.Hour)
-	decider := limiter.New(lived.ledger, func() int64 { return now.UnixMilli() })
-	for now.Before(end) {
-		now = now.Add(time.Minute / time.Duration(load.perMinute()))
+	now := end.Add(-24 * time.Hour).UnixMilli()
+	decider := limiter.New(lived.ledger, func() int64 { return now })
+	for now < end.UnixMilli() {
+		now += 60_000 / load.perMinute()
 		require.NoError(t, decider.Admit(want))
 	}
 

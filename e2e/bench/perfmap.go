@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -62,36 +63,38 @@ func findFunctions(pid, count int) (map[int64]int, error) {
 		return nil, err
 	}
 	defer memory.Close()
-	const maxSlotBytes = 16
+	// Larger mappings are V8's reserves for JavaScript.
+	const maxCodeBytes = 256 << 20
 	for _, match := range anonymousCode.FindAllStringSubmatch(string(mappings), -1) {
 		start, _ := strconv.ParseInt(match[1], 16, 64)
 		end, _ := strconv.ParseInt(match[2], 16, 64)
-		table := make([]byte, maxSlotBytes*count)
-		if _, err := memory.ReadAt(table, start); err != nil {
+		if end-start > maxCodeBytes {
 			continue
 		}
-		if functions := readJumps(table, start, end, count); len(functions) == count {
-			return functions, nil
+		code := make([]byte, end-start)
+		if _, err := memory.ReadAt(code, start); err != nil {
+			return nil, err
+		}
+		// The kernel shows neighbouring modules as one mapping.
+		for page := 0; page < len(code); page += os.Getpagesize() {
+			if functions := readJumps(code[page:], start+int64(page), count); len(functions) == count {
+				return functions, nil
+			}
 		}
 	}
 	return nil, errors.New("V8's jump table wasn't found")
 }
 
-// readJumps stops at a jump that leaves the mapping. What lies between jumps is padding.
-func readJumps(table []byte, start, end int64, count int) map[int64]int {
-	const jump, jumpBytes = 0xE9, 5
+// readJumps reads up to count jumps, with a little padding between them, from code that lies at an address.
+func readJumps(code []byte, address int64, count int) map[int64]int {
+	const jump, jumpBytes, maxPadding = 0xE9, 5, 11
 	functions := map[int64]int{}
-	for at, index := 0, 0; at+jumpBytes <= len(table) && index < count; {
-		if table[at] != jump {
-			at++
-			continue
-		}
-		target := start + int64(at+jumpBytes) + int64(int32(binary.LittleEndian.Uint32(table[at+1:])))
-		if target < start || target >= end {
+	for at, index := 0, 0; index < count; index++ {
+		padding := bytes.IndexByte(code[at:], jump)
+		if at += padding + jumpBytes; padding < 0 || padding > maxPadding || at > len(code) {
 			break
 		}
-		functions[target] = index
-		at, index = at+jumpBytes, index+1
+		functions[address+int64(at)+int64(int32(binary.LittleEndian.Uint32(code[at-4:])))] = index
 	}
 	return functions
 }

@@ -136,7 +136,7 @@ func (s *store) report(ctx context.Context, h *history, limiterName string, chan
 func (s *store) recordMemory(ctx context.Context) (int, error) {
 	const script = `local sum = 0
 		for _, key in ipairs(redis.call("KEYS", "*")) do
-			if not key:find(":lane:") then sum = sum + redis.call("MEMORY", "USAGE", key) end
+			sum = sum + (key:find(":lane:") and 0 or redis.call("MEMORY", "USAGE", key))
 		end
 		return sum`
 	said, err := output(ctx, "redis-cli", "-h", "127.0.0.1", "-p", strconv.Itoa(s.redisPort), "EVAL", script, "0")
