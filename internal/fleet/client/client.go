@@ -68,12 +68,16 @@ type Client struct {
 
 	// offset turns the monotonic clock into the store's, so the proxy's own wall clock doesn't matter.
 	offset int64
+	// moved is the roster's, as of that offset.
+	moved int64
 	health
 	membership
 	reporter
 	refusals
 
 	idleLanes, busyLanes []*lane
+	// queuing ports have had operations waiting to be sent since the last tick.
+	queuing []*Port
 	// stranded operations wait to be done from the mirror.
 	stranded []waiting
 
@@ -98,7 +102,7 @@ func randomID() uint64 { return rand.Uint64() | 1 } //nolint:gosec // It needs o
 // Now is the store's time, as far as the proxy knows it.
 func (c *Client) Now() int64 { return c.vm.Monotonic() + c.offset }
 
-// Port is one config's use of a client. The client keeps no hold on it.
+// Port is one config's use of a client. The client holds it only while it has work waiting.
 type Port struct {
 	client   *Client
 	root     Root
@@ -107,9 +111,10 @@ type Port struct {
 
 	queue []waiting
 	// calls is how many of its calls are out, and lastSent when the latest left.
-	calls    int
-	lastSent int64
-	awoken   bool
+	calls     int
+	lastSent  int64
+	awoken    bool
+	isQueuing bool
 }
 
 // Attach adds a config, which becomes the newest.
@@ -118,8 +123,8 @@ func (c *Client) Attach(root Root, settings *plans.Fleet, token string, records 
 	c.rosterName = records.EntryName("crew")
 	// A config that mends the cluster or the token should not wait out a back-off.
 	c.nextProbe = 0
-	if _, err := c.readRoster(); err == nil && c.roster.synced {
-		c.offset = c.roster.offset
+	if _, err := c.readRoster(); err == nil && len(c.rosterRead) > 0 {
+		c.offset, c.moved = c.roster.offset, c.roster.moved
 	}
 	local := limiter.New(records, c.Now)
 	local.Journal = (*journal)(c)
@@ -153,6 +158,9 @@ func (p *Port) Perform(op limiter.Op, t *limiter.Ticket, waiter Waiter) (waits b
 		return false, nil
 	}
 	now := c.vm.Monotonic()
+	if !p.isQueuing {
+		p.isQueuing, c.queuing = true, append(c.queuing, p)
+	}
 	if p.queue = append(p.queue, waiting{op, t, waiter, p, now}); p.maySend(now) {
 		p.wake()
 	}
@@ -208,11 +216,15 @@ func (p *Port) Tick() {
 	c := p.client
 	now := c.vm.Monotonic()
 	c.failOverdue(now)
-	p.Pump()
+	c.strandAbandoned(now)
+	p.send()
 	// Every config ticks, but one tick in a period is enough.
 	if now >= c.nextTick {
 		c.nextTick = now + TickMillis*3/4
 		c.keepMembership()
 		c.report(p.root, now)
 	}
+	// This comes last, since it may enter another config's stream. The host would answer a call made
+	// after that to the other root context, where the SDK takes it as fatal.
+	p.Pump()
 }

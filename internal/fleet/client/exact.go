@@ -2,6 +2,7 @@ package client
 
 import (
 	"errors"
+	"slices"
 
 	"planlimit/internal/fleet/wire"
 	"planlimit/internal/limiter"
@@ -34,13 +35,27 @@ func (p *Port) send() {
 	for !c.down && p.maySend(now) {
 		p.sendBatch(now)
 	}
-	if len(p.queue) > 0 && !c.down && now-p.queue[0].since > int64(max(c.timeout, minQueueMillis)) {
+	if len(p.queue) > 0 && !c.down && now-p.queue[0].since > c.longestQueueing() {
 		c.markDown(errBacklog)
 	}
 	if c.down {
 		c.stranded, p.queue = append(c.stranded, p.queue...), nil
 	}
 }
+
+// strandAbandoned takes over the queue of a config whose root context ended with its last stream,
+// where a refund may still wait. A living one would have given up on its queue by now.
+func (c *Client) strandAbandoned(now int64) {
+	c.queuing = slices.DeleteFunc(c.queuing, func(p *Port) bool {
+		if len(p.queue) > 0 && now-p.queue[0].since > c.longestQueueing()+overdueMargin {
+			c.stranded, p.queue = append(c.stranded, p.queue...), nil
+		}
+		p.isQueuing = len(p.queue) > 0
+		return !p.isQueuing
+	})
+}
+
+func (c *Client) longestQueueing() int64 { return int64(max(c.timeout, minQueueMillis)) }
 
 func (p *Port) sendBatch(now int64) {
 	c, count := p.client, min(len(p.queue), batchSize)

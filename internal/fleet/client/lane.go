@@ -87,7 +87,9 @@ func (c *Client) end(l *lane, err error) {
 	} else {
 		c.Stats.Errors++
 		if len(l.lineCounts) > 0 {
+			// The roster must know before the call's work is done again, in case this VM ends first.
 			c.failed = append(c.failed, l.id)
+			c.share(c.joined)
 		}
 		// A config edit orphans a call, and says nothing of the service.
 		if !errors.Is(err, errOrphaned) {
@@ -102,8 +104,8 @@ func (c *Client) end(l *lane, err error) {
 }
 
 func (c *Client) failOverdue(now int64) {
-	for i := len(c.busyLanes) - 1; i >= 0; i-- {
-		if l := c.busyLanes[i]; now > l.overdue {
+	for _, l := range slices.Backward(c.busyLanes) {
+		if now > l.overdue {
 			c.end(l, errOrphaned)
 		}
 	}

@@ -32,21 +32,21 @@ type note struct {
 	unreported []limiter.Change
 	// owner is the one worker that reports them, whichever workers made them.
 	owner uint64
-	// offset is the one that their stamps were made with.
-	offset int64
+	// moved is how far the roster had moved stamps when these were made.
+	moved  int64
 	record limiter.Caller
 }
 
-// decode reads a note, and moves its stamps to another offset. It reports whether the note was sound.
-func (n *note) decode(stored []byte, offset int64) bool {
-	*n = note{unreported: n.unreported[:0], offset: offset}
+// decode reads a note, and moves its stamps as far as the roster has since. It reports whether the note was sound.
+func (n *note) decode(stored []byte, moved int64) bool {
+	*n = note{unreported: n.unreported[:0], moved: moved}
 	r := wire.NewReader(stored)
 	if r.More() {
 		n.heardAt = r.Int64()
 	}
 	if r.More() {
 		n.owner = r.Uint64()
-		by := offset - r.Int64()
+		by := moved - r.Int64()
 		n.record = r.Caller()
 		n.unreported = r.Changes(n.unreported)
 		shift(n.unreported, by)
@@ -74,7 +74,7 @@ func (n *note) store(slot *ledger.Slot, now int64) {
 	n.unreported = kept
 	slot.Note = binary.LittleEndian.AppendUint64(slot.Note[:0], uint64(n.heardAt))
 	if len(kept) > 0 {
-		slot.Note = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(slot.Note, n.owner), uint64(n.offset))
+		slot.Note = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(slot.Note, n.owner), uint64(n.moved))
 		slot.Note = wire.AppendChanges(wire.AppendCaller(slot.Note, &n.record), kept)
 	}
 }
@@ -127,7 +127,7 @@ func (j *journal) Saving(slot *ledger.Slot, caller *limiter.Caller, isKey bool, 
 }
 
 func (c *Client) readNote(slot *ledger.Slot) {
-	if !c.note.decode(slot.Note, c.offset) {
+	if !c.note.decode(slot.Note, c.moved) {
 		c.Stats.Dropped++
 	}
 }

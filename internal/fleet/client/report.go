@@ -82,12 +82,14 @@ func (c *Client) probe(root Root) {
 func (c *Client) continueRound(root Root) {
 	for c.due > 0 {
 		l := c.takeLane(nil)
-		taken, offset := c.fillReport(l), c.offset
+		taken, moved := c.fillReport(l), c.moved
 		if len(c.items) == 0 {
 			c.idleLanes, c.listed, c.due = append(c.idleLanes, l), c.listed[taken:], c.due-taken
 			continue
 		}
-		if c.reportID = l.id; !c.share(true) {
+		// The notes may make up for a call that has just failed. A refund of that call's, sent again
+		// before the call is undone, would find nothing to give back.
+		if c.reportID = l.id; !c.share(true) || len(c.roster.cancels) > 0 {
 			c.reportID = wire.CallID{}
 			return
 		}
@@ -97,7 +99,7 @@ func (c *Client) continueRound(root Root) {
 			stands := c.reportID == l.id
 			c.calling, c.reportID = false, wire.CallID{}
 			if c.share(true) && stands && err == nil {
-				shift(c.changes, c.offset-offset)
+				shift(c.changes, c.moved-moved)
 				c.listed, c.due = c.listed[taken:], c.due-taken
 				c.hearReport()
 				c.continueRound(root)

@@ -3,10 +3,12 @@ package client
 import (
 	"bytes"
 	"encoding/binary"
+	"errors"
 	"slices"
 
 	"planlimit/internal/fleet/wire"
 	"planlimit/internal/ledger"
+	"planlimit/internal/usage"
 )
 
 const (
@@ -16,15 +18,23 @@ const (
 	maxCancels = 4096
 	// timeTolerance is how far the estimate of the store's time may be off before it is corrected.
 	timeTolerance = 20
+	// leastMove is the smallest correction that moves unreported charges. A refund names its charge by
+	// its stamp and would miss one that has moved, so mere drift must leave them where they are.
+	leastMove = 250
 	// The sweep for a dead worker's notes takes about four seconds.
 	sweepStepsPerTick, bucketsPerSweepStep = 512, 32
 )
 
+// rosterFormat is a roster's first byte. An old and a new build share the entry while Envoy drains.
+const rosterFormat = 1
+
 // roster is the one entry of shared data in which a proxy's workers keep what must outlive any of them.
 type roster struct {
 	// synced says that offset comes from the store, and not just from the proxy's wall clock.
-	synced  bool
-	offset  int64
+	synced bool
+	offset int64
+	// moved adds up the corrections of offset that unreported charges follow.
+	moved   int64
 	members []member
 	cancels []wire.CallID
 }
@@ -38,7 +48,8 @@ type member struct {
 }
 
 func (r *roster) append(to []byte) []byte {
-	to = binary.LittleEndian.AppendUint64(wire.AppendBool(to, r.synced), uint64(r.offset))
+	to = binary.LittleEndian.AppendUint64(wire.AppendBool(append(to, rosterFormat), r.synced), uint64(r.offset))
+	to = binary.LittleEndian.AppendUint64(to, uint64(r.moved))
 	for _, m := range r.members {
 		to = binary.LittleEndian.AppendUint64(wire.AppendBool(to, true), m.id)
 		to = m.report.Append(binary.LittleEndian.AppendUint64(to, uint64(m.seen)))
@@ -51,10 +62,14 @@ func (r *roster) append(to []byte) []byte {
 
 func (r *roster) decode(stored []byte) error {
 	*r = roster{members: r.members[:0], cancels: r.cancels[:0]}
-	reader := wire.NewReader(stored)
-	if reader.More() {
-		r.synced, r.offset = reader.Bool(), reader.Int64()
+	if len(stored) == 0 {
+		return nil
 	}
+	if stored[0] > rosterFormat {
+		return usage.ErrNewer
+	}
+	reader := wire.NewReader(stored[1:])
+	r.synced, r.offset, r.moved = reader.Bool(), reader.Int64(), reader.Int64()
 	for reader.More() {
 		if isMember := reader.Bool(); isMember {
 			r.members = append(r.members, member{reader.Uint64(), reader.Int64(), reader.CallID()})
@@ -100,7 +115,12 @@ func (c *Client) readRoster() (token uint32, err error) {
 		return 0, err
 	}
 	c.rosterRead = append(c.rosterRead[:0], stored...)
-	return token, c.roster.decode(stored)
+	if err = c.roster.decode(stored); errors.Is(err, wire.ErrMalformed) {
+		// Starting afresh loses what was to be cancelled. Giving up would end all reports for good.
+		c.rosterRead, c.resweep = c.rosterRead[:0], true
+		err = c.roster.decode(nil)
+	}
+	return token, err
 }
 
 // share brings the roster and this worker up to date with each other. It reports false if that failed,
@@ -128,7 +148,8 @@ func (c *Client) share(stay bool) bool {
 			}
 		}
 		c.id, c.reportID, c.joined = me.id, me.report, stay || mustSweep
-		c.failed, c.cancelled, c.newOffset, c.offset = c.failed[:0], c.cancelled[:0], nil, c.roster.offset
+		c.failed, c.cancelled = c.failed[:0], c.cancelled[:0]
+		c.newOffset, c.offset, c.moved = nil, c.roster.offset, c.roster.moved
 		c.Stats.Dropped += uint64(lost)
 		c.resweep = c.resweep || mustSweep
 		return !evicted
@@ -157,10 +178,14 @@ func (c *Client) removeSelfAndDead(now int64) (foundDead bool) {
 // mergeNews returns how many cancels there was no room for.
 func (c *Client) mergeNews() (lost int) {
 	r := &c.roster
+	if len(c.rosterRead) == 0 {
+		r.offset, r.moved = c.offset, c.moved
+	}
 	if c.newOffset != nil {
+		if by := *c.newOffset - r.offset; max(by, -by) >= leastMove {
+			r.moved += by
+		}
 		r.synced, r.offset = true, *c.newOffset
-	} else if len(c.rosterRead) == 0 {
-		r.offset = c.offset
 	}
 	open := r.cancels[:0]
 	for _, id := range r.cancels {
@@ -198,7 +223,7 @@ func (c *Client) keepMembership() {
 }
 
 func (c *Client) collectOrphan(stored []byte) {
-	if n := &c.note; n.decode(stored, c.offset) && len(n.unreported) > 0 && (n.owner == c.id || !c.roster.has(n.owner)) {
+	if n := &c.note; n.decode(stored, c.moved) && len(n.unreported) > 0 && (n.owner == c.id || !c.roster.has(n.owner)) {
 		c.orphans = append(c.orphans, note{owner: n.owner, record: n.record})
 	}
 }
