@@ -123,7 +123,7 @@ func measure(books *limiter.Books, counter plans.Counter) int {
 	return int(ticket.Lines[0].Used)
 }
 
-func (s *service) usedThisMonth(account string) int { return s.used(account, "", monthCounter) }
+func (s *service) acmesMonth() int { return s.used("acme", "", monthCounter) }
 
 // fleet is some proxies and their service.
 type fleet struct {

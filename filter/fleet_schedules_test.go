@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -62,18 +63,22 @@ func TestTheStoreEndsUpWithEachAdmittedRequestExactlyOnce(t *testing.T) {
 
 func (s *schedule) config(proxy int) string {
 	s.edit++
-	accounts := ""
+	accounts := make([]string, scheduleAccounts)
 	for n := range scheduleAccounts {
-		accounts += fmt.Sprintf(`"a%[1]d": {"plan": %[2]q, "keys": ["a%[1]d-0", "a%[1]d-1"]},`, n, []string{"large", "keyed", "small"}[n%3])
+		accounts[n] = fmt.Sprintf(`"a%[1]d": {"plan": %[2]q, "keys": ["a%[1]d-0", "a%[1]d-1"]}`, n, []string{"large", "keyed", "small"}[n%3])
 	}
 	return fmt.Sprintf(`{"plans": {"large": {"hour": 600, "day": 1e6, "month": %d}, "small": {"hour": 40, "day": 1e6, "month": 1e6},
 			"keyed": {"hour": 600, "day": 1e6, "month": 1e6, "per_key": {"hour": 60}}},
 		"accounts": {%s}, "routes": [{"prefix": "/", "cost": 2, "cost_header": "x-cost"}], "refund": [500], %s}`,
-		1_000_000+s.edit, accounts[:len(accounts)-1], inFleet(s.modes[proxy], ""))
+		1_000_000+s.edit, strings.Join(accounts, ","), inFleet(s.modes[proxy], ""))
 }
 
 func (s *schedule) upTo(d time.Duration) time.Duration {
 	return time.Duration(s.random.Int64N(int64(d)))
+}
+
+func (s *schedule) upToOneOf(millis ...int) time.Duration {
+	return s.upTo(time.Duration(millis[s.random.IntN(len(millis))]) * time.Millisecond)
 }
 
 func (s *schedule) oneIn(n int) bool { return s.random.IntN(n) == 0 }
@@ -138,16 +143,14 @@ func (s *schedule) stallNowAndThen(a *api) {
 	a.BeforeSharedData = func(string, bool) {
 		if left > 0 && s.oneIn(30) {
 			left--
-			a.Stall(s.upTo([]time.Duration{5, 150, 150, 1000, 9000}[s.random.IntN(5)] * time.Millisecond))
+			a.Stall(s.upToOneOf(5, 150, 150, 1000, 9000))
 		}
 	}
 }
 
 // flaky delays a call and its reply, each now and then past the timeout, or breaks the connection.
 func (s *schedule) flaky(call *wasmhost.Call) {
-	delay := func() time.Duration {
-		return s.upTo([]time.Duration{2, 2, 2, 20, 150, 2500}[s.random.IntN(6)] * time.Millisecond)
-	}
+	delay := func() time.Duration { return s.upToOneOf(2, 2, 2, 20, 150, 2500) }
 	if s.oneIn(10) {
 		s.clock.After(delay(), call.Reset)
 	}
@@ -186,7 +189,7 @@ func (s *schedule) follow(a *api, worker int, stream *wasmhost.Stream, k string)
 			stream.Reset()
 			s.open--
 			return
-		case s.leavers && s.oneIn(40):
+		case s.leavers && stream.Waiting() && s.oneIn(40):
 			stream.TimeOut()
 		case !stream.Waiting() && s.oneIn(4):
 			kept := min(s.random.IntN(4), 2)

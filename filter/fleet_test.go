@@ -74,7 +74,7 @@ func TestAllThatWorksOnOneProxyWorksOnAFleet(t *testing.T) {
 		f.reported()
 		f.expect(a, key("k1"), "200 7/12")
 		f.reported()
-		assert.Equal(t, 5, f.usedThisMonth("acme"))
+		assert.Equal(t, 5, f.acmesMonth())
 	})
 }
 
@@ -120,7 +120,7 @@ func TestAfterTheFirstTimeoutNoRequestWaits(t *testing.T) {
 
 			a.Cluster("planlimit").NoEndpoints = false
 			f.recover()
-			assert.Equal(t, 10, f.usedThisMonth("acme"))
+			assert.Equal(t, 10, f.acmesMonth())
 			assert.True(t, a.Send(key("k1")).Waiting(), "the service decides again")
 		})
 	}
@@ -143,7 +143,7 @@ func TestThreeThousandRequestsMayWaitAtOnce(t *testing.T) {
 		}
 		assert.Equal(t, 1000, f.burst(3000, func(int) *wasmhost.Stream { return f.proxies[0].Send(key("k1")) }))
 		f.recover()
-		assert.Equal(t, 1000, f.usedThisMonth("acme"))
+		assert.Equal(t, 1000, f.acmesMonth())
 		assert.Less(t, f.proxies[0].MemoryBytes(), 32<<20)
 	}
 }
@@ -156,7 +156,7 @@ func TestAClientThatLeavesWhileItWaitsIsNotChargedAndHoldsNobodyUp(t *testing.T)
 	timedOut.TimeOut()
 	assert.Less(t, f.await(stayed), 10*time.Millisecond)
 	f.reported()
-	assert.Equal(t, 1, f.usedThisMonth("acme"))
+	assert.Equal(t, 1, f.acmesMonth())
 }
 
 func TestARefundIsSentAgainOnlyAfterItsLostCallIsUndone(t *testing.T) {
@@ -186,7 +186,7 @@ func TestARefundOutlivesTheConfigThatItWaitedIn(t *testing.T) {
 		stream.Reset()
 	}
 	f.recover()
-	assert.Zero(t, f.usedThisMonth("acme"))
+	assert.Zero(t, f.acmesMonth())
 }
 
 func TestATickThatAnswersAnOldConfigsStreamStillReportsAsItself(t *testing.T) {
@@ -206,7 +206,7 @@ func TestATickThatAnswersAnOldConfigsStreamStillReportsAsItself(t *testing.T) {
 	})
 	assert.Equal(t, 200, f.burst(len(streams), func(i int) *wasmhost.Stream { return streams[i] }))
 	f.recover()
-	assert.Equal(t, 200, f.usedThisMonth("acme"))
+	assert.Equal(t, 200, f.acmesMonth())
 }
 
 func TestARefundFindsItsChargeAfterTheClockIsCorrectedALittle(t *testing.T) {
@@ -233,7 +233,7 @@ func TestChargesOutliveTheVMsThatMadeThem(t *testing.T) {
 		a.ReplaceVMs()
 		f.recover()
 		f.clock.Advance(2 * time.Second)
-		assert.Equal(t, 2, f.usedThisMonth("acme"))
+		assert.Equal(t, 2, f.acmesMonth())
 	})
 }
 
@@ -246,7 +246,7 @@ func TestAProxysOwnClockDoesNotMatter(t *testing.T) {
 			f.expect(a, key("k1"), "200", "200")
 			f.clock.Advance(20 * time.Second)
 			f.recover()
-			assert.Equal(t, 2, f.usedThisMonth("acme"), skew)
+			assert.Equal(t, 2, f.acmesMonth(), skew)
 			a.Skew = -skew
 			f.expect(a, key("k1"), "200 0/3 reset@6[01]", "429 0/3 reset@6[01] retry 3[56]")
 		})
@@ -263,7 +263,7 @@ func TestALateReportStaysInItsOwnMonth(t *testing.T) {
 	f.clock.Advance(6 * time.Second)
 	f.expect(a, key("k1"), "200 2/3")
 	f.recover()
-	assert.Equal(t, 1, f.usedThisMonth("acme"))
+	assert.Equal(t, 1, f.acmesMonth())
 }
 
 func TestALongOutageWithManyCallersIsBoundedAndCountsWhatItDrops(t *testing.T) {
@@ -278,7 +278,8 @@ func TestALongOutageWithManyCallersIsBoundedAndCountsWhatItDrops(t *testing.T) {
 		}
 		return a.sharedBytes()
 	}
-	assert.InDelta(t, flood(), flood(), 100)
+	size := flood()
+	assert.InDelta(t, size, flood(), 100)
 	f.recover()
 	stored := 0
 	for ref, record := range f.records {
@@ -306,7 +307,7 @@ func TestARefusalOrNonsenseFromTheServiceShowsInTheLogAndMetrics(t *testing.T) {
 		assert.NotContains(t, a.Log(), fleetToken)
 		assert.Positive(t, a.counters()["default.fleet_rejected"])
 		f.recover()
-		assert.Equal(t, 1, f.usedThisMonth("acme"))
+		assert.Equal(t, 1, f.acmesMonth())
 	}
 }
 
@@ -342,6 +343,6 @@ func TestADamagedRosterHeals(t *testing.T) {
 		f.recover()
 		f.expect(a, key("k1"), "200 7/10")
 		f.reported()
-		assert.Equal(t, 3, f.usedThisMonth("acme"))
+		assert.Equal(t, 3, f.acmesMonth())
 	})
 }

@@ -99,7 +99,7 @@ func (p *Proxy) Race(seed uint64, work func(worker int)) {
 	})
 }
 
-// Stall, called from BeforeSharedData, holds that VM up in mid-callback while time passes for all
+// Stall holds up the VM for which BeforeSharedData runs, in mid-callback, while time passes for all
 // the others. What the test does meanwhile, through Clock.After, must go through OnWorker.
 func (p *Proxy) Stall(d time.Duration) {
 	v, holds := p.accessing, p.holds
