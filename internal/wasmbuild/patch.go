@@ -30,6 +30,11 @@ func patch(compiled []byte, options Options) ([]byte, error) {
 			return nil, err
 		}
 	}
+	for _, code := range module.CodeSection {
+		if code.Body, err = threadJumps(code.Body); err != nil {
+			return nil, fmt.Errorf("reading the compiled filter: %w", err)
+		}
+	}
 	if err := logOnDelete(module); err != nil {
 		return nil, err
 	}
