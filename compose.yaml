@@ -1,4 +1,5 @@
 # `docker compose up` builds the module and serves envoy.yaml on http://localhost:10000.
+# `docker compose --profile fleet up` adds two Envoys on ports 10002 and 10003, which share usage through Redis.
 name: planlimit
 
 services:
@@ -28,6 +29,45 @@ services:
       - ./envoy.yaml:/planlimit/envoy.yaml:ro
       - module:/planlimit/build:ro
 
+  redis:
+    profiles: [fleet]
+    image: redis:7.4
+    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    volumes:
+      - redis:/data
+
+  serve:
+    profiles: [fleet]
+    build: {context: ., dockerfile: deploy/fleet/Dockerfile}
+    depends_on: [redis]
+    command: [--redis, "redis://redis:6379"]
+    # The default is for this demo, whose service has no published port.
+    environment: &token
+      PLANLIMIT_TOKEN: ${PLANLIMIT_TOKEN:-demo-token}
+
+  fleet-envoy-1: &fleet-envoy
+    profiles: [fleet]
+    image: envoyproxy/envoy:v1.40.2
+    depends_on:
+      module:
+        condition: service_completed_successfully
+      serve:
+        condition: service_started
+    working_dir: /planlimit
+    command: [envoy, --config-path, envoy.yaml, --log-level, warn]
+    environment: *token
+    ports:
+      - 127.0.0.1:10002:10000
+    volumes:
+      - ./deploy/fleet/envoy.yaml:/planlimit/envoy.yaml:ro
+      - module:/planlimit/build:ro
+
+  fleet-envoy-2:
+    <<: *fleet-envoy
+    ports:
+      - 127.0.0.1:10003:10000
+
 volumes:
+  redis:
   go-cache:
   module:

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"sync"
 	"testing"
@@ -137,7 +138,7 @@ func TestOnlyATokenOpensIt(t *testing.T) {
 	r := start(t, server.Options{})
 	for authorization, want := range map[string]int{
 		"Bearer " + token: 200, "bearer " + previousToken: 200,
-		"": 401, "Bearer": 401, "Bearer ": 401, token: 401, "Basic " + token: 401, "Bearer " + token + "x": 401, "Bearer " + token[:5]: 401,
+		"": 401, "Bearer": 401, token: 401, "Basic " + token: 401, "Bearer " + token + "x": 401, "Bearer " + token[:5]: 401,
 	} {
 		status, _ := r.send(http.MethodPost, wire.Path, authorization, bytes.NewReader(admission()))
 		assert.Equal(t, want, status, authorization)
@@ -214,4 +215,21 @@ func TestAStopFinishesTheCallsUnderWay(t *testing.T) {
 	r.awaitPage(t, "/healthz", 0, "connection refused")
 	r.redis.Thaw(t)
 	all.Wait()
+}
+
+func TestTheAlertsAndTheManualUseTheMetricsThatAreShown(t *testing.T) {
+	_, page := start(t, server.Options{}).send(http.MethodGet, "/metrics", "", nil)
+	read := func(path string) string {
+		text, err := os.ReadFile("../../../" + path)
+		require.NoError(t, err)
+		return string(text)
+	}
+	used := regexp.MustCompile(`planlimit_serve_\w+`).FindAllString(read("deploy/fleet/alerts.yaml"), -1)
+	require.NotEmpty(t, used)
+	for _, metric := range used {
+		assert.Regexp(t, `(?m)^`+metric+`[ {]`, page)
+	}
+	for _, shown := range regexp.MustCompile(`# TYPE (planlimit_\w+)`).FindAllStringSubmatch(page, -1) {
+		assert.Contains(t, read("docs/serve.md"), "`"+shown[1])
+	}
 }

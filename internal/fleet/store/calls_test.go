@@ -281,7 +281,7 @@ func TestTheCacheSavesReadsAndIsBounded(t *testing.T) {
 	for range 10 {
 		p.must(admit(account(0), line(hour, 100, 1)))
 	}
-	assert.EqualValues(t, 10, testutil.ToFloat64(p.store.metrics.commits))
+	assert.Equal(t, 10, int(testutil.ToFloat64(p.store.metrics.commits)))
 
 	for round := range int64(2) {
 		for n := range uint64(500) {
@@ -292,13 +292,31 @@ func TestTheCacheSavesReadsAndIsBounded(t *testing.T) {
 	assert.Less(t, len(p.store.shards[0].round.cache.records), limit/recordOverhead)
 }
 
+func TestReplicasThatTakeTurnsReadFirst(t *testing.T) {
+	redis := redistest.Single(t, redistest.Options{})
+	a, limit := newProxy(t, openStore(t, redis, nil)), line(hour, 1000, 1)
+	b := a.via(openStore(t, redis, nil))
+	const turns = 50
+	for range turns {
+		a.must(spread(limit)...)
+		b.must(spread(limit)...)
+	}
+	assert.Less(t, testutil.ToFloat64(a.store.metrics.commits), 1.2*turns)
+
+	for range turns {
+		a.must(spread(limit)...)
+	}
+	assert.Less(t, a.store.shards[0].round.staleness, staleness(worthReading), "alone again")
+	assertAllUsed(a, 3*turns, limit)
+}
+
 func TestTheClockMovesOnlyAsFarAsAReadingProves(t *testing.T) {
 	c := clock{start: time.Now()}
-	at := func(micros time.Duration) time.Time { return c.start.Add(micros * time.Microsecond) }
+	at := func(micros int) time.Time { return c.start.Add(time.Duration(micros) * time.Microsecond) }
 	for _, step := range []struct {
 		why            string
 		reading        int64
-		sent, received time.Duration
+		sent, received int
 		origin         int64
 	}{
 		{"the first", 5_000_100, 0, 200, 4_999_900},

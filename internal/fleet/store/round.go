@@ -11,7 +11,6 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"planlimit/internal/fleet/wire"
 	"planlimit/internal/limiter"
 	"planlimit/internal/usage"
 	"planlimit/plans"
@@ -51,13 +50,16 @@ type group struct {
 	slots []*slot
 	tasks []*task
 	// yields is set while another replica has the account reserved: the group then only watches it.
-	yields, lost bool
+	yields bool
+	// stale says that a read found the records changed, and lost that the commit did.
+	stale, lost bool
 }
 
 // round decides all pending tasks of some jobs, and commits them by one script. Its buffers serve the next.
 type round struct {
-	shard *shard
-	cache cache
+	shard     *shard
+	cache     cache
+	staleness staleness
 
 	number             uint64
 	stamp, reservation stamp
@@ -100,10 +102,12 @@ func (r *round) run(jobs []*job) (err error) {
 		r.shard.store.metrics.cacheBytes.Add(float64(r.cache.bytes - cached))
 	}()
 
-	r.gather(jobs, secret)
-	if !slices.ContainsFunc(r.groups, func(g *group) bool { return !g.yields }) {
-		time.Sleep(pollPause)
+	if r.gather(jobs, secret); r.staleness > worthReading {
+		if err := r.prefetch(); err != nil {
+			return err
+		}
 	}
+	r.yield()
 	now := r.shard.store.clock.now()
 	for index, g := range r.groups {
 		if !g.yields {
@@ -162,12 +166,25 @@ func (r *round) slotOf(name plans.ID, g *group) *slot {
 	}
 	if g == nil {
 		g = r.groups.next()
-		*g = group{slots: g.slots[:0], tasks: g.tasks[:0], yields: rec.isReserved() && time.Now().Before(rec.yieldUntil)}
+		*g = group{slots: g.slots[:0], tasks: g.tasks[:0]}
 	}
 	s := r.slots.next()
 	*s = slot{record: rec, group: g, usage: s.usage, value: s.value[:0], lifetime: s.lifetime[:0]}
 	rec.slot, rec.round, g.slots = s, r.number, append(g.slots, s)
 	return s
+}
+
+// yield marks the groups that another replica has reserved, and pauses if that is all of them.
+func (r *round) yield() {
+	all := true
+	for _, g := range r.groups {
+		account := g.slots[0].record
+		g.yields = account.isReserved() && time.Now().Before(account.yieldUntil)
+		all = all && g.yields
+	}
+	if all {
+		time.Sleep(pollPause)
+	}
 }
 
 // prepare lays out the arguments that commit.lua describes.
@@ -195,111 +212,4 @@ func (r *round) prepare(jobs []*job, secret string) {
 		}
 	}
 	r.args[shapeArgument] = rueidis.BinaryString(r.shape)
-}
-
-func (r *round) conclude(jobs []*job, result []rueidis.RedisMessage) error {
-	outcome, err := result[0].ToString()
-	switch rest := result[1:]; outcome {
-	case "secret":
-		secret, err := rest[0].ToString()
-		r.shard.secret.Store(&secret)
-		return err
-	case "stale":
-		for i := range rest {
-			index, err := rest[i].AsInt64()
-			if err != nil {
-				return err
-			}
-			jobs[index].err = ErrStale
-		}
-		return nil
-	case "done":
-		if err := r.reload(rest); err != nil {
-			return err
-		}
-		r.settle(jobs)
-		return nil
-	default:
-		return fmt.Errorf("the commit script answered %q: %w", outcome, err)
-	}
-}
-
-// reload takes the present records of the groups that lost.
-func (r *round) reload(pairs []rueidis.RedisMessage) error {
-	const wrongType = 1
-	for pair := range slices.Chunk(pairs, 2) {
-		index, err := pair[0].AsInt64()
-		if err != nil {
-			return err
-		}
-		s := r.sent[index]
-		s.group.lost = true
-		if code, err := pair[1].ToInt64(); err == nil {
-			r.cache.set(s.record, nil, code == wrongType)
-			continue
-		}
-		value, err := pair[1].AsBytes()
-		if err != nil {
-			return err
-		}
-		r.cache.set(s.record, value, true)
-		s.record.yieldUntil = time.Time{}
-		if s.record.isReserved() && stamp(value) != r.reservation {
-			s.record.yieldUntil = time.Now().Add(patience)
-		}
-	}
-	return nil
-}
-
-// settle answers the tasks of the groups that were committed.
-func (r *round) settle(jobs []*job) {
-	for _, g := range r.groups {
-		if g.lost {
-			r.shard.store.metrics.conflicts.Inc()
-		}
-		if g.lost || g.yields {
-			continue
-		}
-		for _, s := range g.slots {
-			switch {
-			case s.err != nil:
-				r.shard.store.noteUnusable(s.record.key, s.err)
-				// It may be mended by hand, under the same stamp.
-				r.cache.forget(s.record)
-			case string(s.lifetime) == deleteRecord:
-				r.cache.forget(s.record)
-			case len(s.lifetime) > 0:
-				r.cache.set(s.record, s.value, true)
-			}
-		}
-		for _, t := range slices.Backward(g.tasks) {
-			if t.settled = true; t.status == wire.Done && !t.job.undoes {
-				t.accountRecord, t.keyRecord = t.copyOf(t.account), t.copyOf(t.key)
-			}
-		}
-	}
-	for _, j := range jobs {
-		j.commits++
-		if j.pending = slices.DeleteFunc(j.pending, func(t *task) bool { return t.settled }); len(j.pending) == 0 {
-			continue
-		}
-		j.head = string(j.marker[:headBytes])
-		// The first round may only have filled the cache, however long it took.
-		if j.commits > 1 && time.Now().After(j.deadline) {
-			for _, t := range j.pending {
-				t.status = wire.Contended
-			}
-			j.pending = j.pending[:0]
-		}
-	}
-}
-
-// copyOf gives a record to every report, and else only to a job's last task that names it.
-func (t *task) copyOf(s *slot) []byte {
-	if s == nil || s.err != nil || s.sharedWith == t.job && t.item.Op != wire.Report {
-		return nil
-	}
-	j, start := t.job, len(t.job.records)
-	s.sharedWith, j.records = j, append(j.records, s.value[stampBytes:]...)
-	return j.records[start:]
 }

@@ -2,6 +2,8 @@ package store
 
 import (
 	"log/slog"
+	"runtime"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +29,19 @@ func (f *fleet) do(t *testing.T, command, key string, args ...string) *rueidis.R
 	result := f.raw.Do(t.Context(), f.raw.B().Arbitrary(command).Keys(key).Args(args...).Build())
 	require.NoError(t, result.NonRedisError())
 	return &result
+}
+
+// setStaleness picks how the replicas' next rounds go about their records, once the last have ended.
+func (f *fleet) setStaleness(to staleness) {
+	for _, sh := range slices.Concat(f.a.shards, f.b.shards) {
+		for done := false; !done; runtime.Gosched() {
+			sh.mu.Lock()
+			if done = !sh.busy; done {
+				sh.round.staleness = to
+			}
+			sh.mu.Unlock()
+		}
+	}
 }
 
 var suite = map[string]func(*testing.T, *fleet){
@@ -70,7 +85,14 @@ func TestEveryTopology(t *testing.T) {
 			f.a, f.b = openStore(t, redis, credentials(topology.options)), openStore(t, redis, credentials(topology.options))
 			assert.Contains(t, strings.Replace(name, "single", "standalone", 1), f.a.client.Mode())
 			for name, test := range suite {
-				t.Run(name, func(t *testing.T) { test(t, f) })
+				t.Run(name, func(t *testing.T) {
+					f.setStaleness(0)
+					test(t, f)
+				})
+				t.Run(name+" when reading first", func(t *testing.T) {
+					f.setStaleness(1)
+					test(t, f)
+				})
 			}
 		})
 	}
@@ -148,9 +170,10 @@ func TestAStoreThatEvictsIsRefused(t *testing.T) {
 func TestTheDocumentedPermissionsSuffice(t *testing.T) {
 	redis := redistest.Single(t, redistest.Options{})
 	redis.Nodes[0].Must(t, strings.Fields("ACL SETUSER planlimit on >secret ~planlimit:* "+
-		"+@connection +eval +evalsha +time +info +role +cluster|slots +cluster|shards +get +set +getrange +setrange +append +strlen +exists +del")...)
+		"+@connection +eval +evalsha +time +info +role +cluster|slots +cluster|shards +get +mget +set +getrange +setrange +append +strlen +exists +del")...)
 	asUser := func(o *Options) { o.URL = "redis://planlimit:secret@" + redis.Nodes[0].Address }
 	f := &fleet{a: openStore(t, redis, asUser), b: openStore(t, redis, asUser), redis: redis, raw: redis.Client(t)}
+	f.setStaleness(1)
 	cancelUndoesEachKindOfItem(t, f)
 	recordsExpireAndAreDeleted(t, f)
 }

@@ -1,10 +1,9 @@
 package wire_test
 
 import (
-	"encoding/hex"
+	"fmt"
 	"os"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -95,7 +94,7 @@ func TestTheBytesOfVersion1(t *testing.T) {
 	reply, _ := sampleReply()
 	golden, err := os.ReadFile("testdata/version-1.hex")
 	require.NoError(t, err)
-	assert.Equal(t, strings.Fields(string(golden)), []string{hex.EncodeToString(encode(new(sampleCall()))), hex.EncodeToString(reply)})
+	assert.Equal(t, string(golden), fmt.Sprintf("%x\n%x\n", encode(new(sampleCall())), reply))
 }
 
 func TestAnotherVersionIsNamed(t *testing.T) {

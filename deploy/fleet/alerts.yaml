@@ -1,0 +1,35 @@
+# Prometheus alerting rules for `planlimit serve`. Those for the proxies are in ../monitoring/alerts.yaml.
+groups:
+- name: planlimit-serve
+  rules:
+  - alert: PlanlimitStoreAway
+    expr: planlimit_serve_store_up == 0
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: "{{ $labels.instance }} can't write to the store"
+      description: The store is down, full or read-only. The replica's log says which.
+
+  - alert: PlanlimitServeSlow
+    expr: histogram_quantile(0.99, sum by (le) (rate(planlimit_serve_call_duration_seconds_bucket[5m]))) > 0.05
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: One call in a hundred takes over half of the default timeout_ms
+      description: The store or the replicas are short of CPU, or far apart.
+
+  - alert: PlanlimitRecordsUnusable
+    expr: sum by (status) (rate(planlimit_serve_items_total{status=~"damaged|newer"}[5m])) > 0
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: "Some callers get 503, because their records are {{ $labels.status }}"
+      description: An admin reset clears a damaged record. A newer one needs the newer release of the service.
+
+  - alert: PlanlimitRecordsContended
+    expr: sum(rate(planlimit_serve_items_total{status="contended"}[5m])) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Replicas lose every race for some records
+      description: Run fewer replicas, or move them nearer to the store.
