@@ -112,10 +112,14 @@ func (r *rig) hold(ctx context.Context, c comparison) error {
 			fmt.Fprintln(os.Stderr, "perf won't have the names of the module's functions:", err)
 		}
 	}
+	load, err := r.readyWrk(ctx, p, cmp.Or(c.connections, r.connections), r.holdSeconds)
+	if err != nil {
+		return err
+	}
 	pids := strings.ReplaceAll(strings.Trim(fmt.Sprint(p.pids()), "[]"), " ", ",")
 	fmt.Fprintf(os.Stderr, "Under load for %d s. Try: perf record -p %s\n", r.holdSeconds, pids)
 	fmt.Println(pids)
-	if err := r.wrk(ctx, p, cmp.Or(c.connections, r.connections), r.holdSeconds); err != nil {
+	if err := load(); err != nil {
 		return err
 	}
 	_, err = p.awaitAudit(ctx)

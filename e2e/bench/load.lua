@@ -6,6 +6,11 @@ function init(args)
   for text in file:read("*a"):gmatch("%Z+") do requests[#requests + 1] = text end
   file:close()
   math.randomseed(tonumber(args[2]))
+  collectgarbage()
+  -- Reading takes a while, and a pair must start together: say so, and wait for the end of the input.
+  io.write("ready\n")
+  io.flush()
+  io.read()
 end
 
 function request() return requests[math.random(#requests)] end

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
+	"os"
+	"os/exec"
 	"strconv"
 	"time"
 
@@ -75,12 +78,22 @@ func (r *rig) runRound(ctx context.Context, pair [2]*proxy, connections, seconds
 		}
 		costs[side].requests = s.answers()
 	}
+	// A wrk that is never started ends with the round.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	var loads [2]func() error
+	for side, p := range pair {
+		var err error
+		if loads[side], err = r.readyWrk(ctx, p, connections, seconds); err != nil {
+			return round{}, err
+		}
+	}
 	var group errgroup.Group
 	began := time.Now()
 	for side, p := range pair {
 		group.Go(func() error {
 			before, err := p.cpuTimes()
-			err = errors.Join(err, r.wrk(ctx, p, connections, seconds))
+			err = errors.Join(err, loads[side]())
 			after, afterErr := p.cpuTimes()
 			for i := range min(len(before), len(after)) {
 				costs[side].cpu = append(costs[side].cpu, after[i]-before[i])
@@ -104,11 +117,28 @@ func (r *rig) runRound(ctx context.Context, pair [2]*proxy, connections, seconds
 	return round{costs[0], costs[1], length}, nil
 }
 
-func (r *rig) wrk(ctx context.Context, p *proxy, connections, seconds int) error {
-	said, err := output(ctx, "wrk", "--threads", "1", "--connections", strconv.Itoa(connections), "--duration", strconv.Itoa(seconds),
+// readyWrk has wrk read its requests, and returns the function that runs the load to its end.
+func (r *rig) readyWrk(ctx context.Context, p *proxy, connections, seconds int) (func() error, error) {
+	wrk := exec.CommandContext(ctx, "wrk", "--threads", "1", "--connections", strconv.Itoa(connections), "--duration", strconv.Itoa(seconds),
 		"--script", r.file("load.lua"), "http://"+p.address, "--", p.file("requests"), strconv.Itoa(rand.IntN(1<<30)))
-	if err == nil && field(said, "failures") != "0" {
-		return fmt.Errorf("some requests got no answer:\n%s", said)
+	wrk.Stderr = os.Stderr
+	input, inputErr := wrk.StdinPipe()
+	report, reportErr := wrk.StdoutPipe()
+	if err := errors.Join(inputErr, reportErr, wrk.Start()); err != nil {
+		return nil, err
 	}
-	return err
+	if _, err := io.ReadFull(report, make([]byte, len("ready\n"))); err != nil {
+		return nil, fmt.Errorf("starting wrk: %w", errors.Join(err, wrk.Wait()))
+	}
+	return func() error {
+		closeErr := input.Close()
+		said, readErr := io.ReadAll(report)
+		if err := errors.Join(closeErr, readErr, wrk.Wait()); err != nil {
+			return fmt.Errorf("wrk: %w", err)
+		}
+		if field(said, "failures") != "0" {
+			return fmt.Errorf("some requests got no answer:\n%s", said)
+		}
+		return nil
+	}, nil
 }
