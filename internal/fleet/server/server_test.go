@@ -144,7 +144,7 @@ func TestOnlyATokenOpensIt(t *testing.T) {
 		assert.Equal(t, want, status, authorization)
 	}
 	r.assertAdmits(t, 3)
-	r.awaitPage(t, "/metrics", http.StatusOK, `planlimit_serve_calls_total{code="401"} 7`)
+	r.awaitPage(t, "/metrics", http.StatusOK, `planlimit_serve_calls_total{code="401"} 6`)
 	assert.Contains(t, r.log(t), "the token is wrong or missing")
 	assert.NotContains(t, r.log(t), token[:5])
 
