@@ -8,8 +8,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
+	"planlimit/internal/prose"
 )
 
 // Text writes the report for a terminal: a table for each good config, then the problems, then the verdict.
@@ -28,7 +27,7 @@ func (r Report) Text() string {
 	if !r.OK {
 		verdict = "FAILED"
 	}
-	fmt.Fprintf(&out, "%s: %s, %s", verdict, count(len(r.Errors), "error"), count(len(r.Warnings), "warning"))
+	fmt.Fprintf(&out, "%s: %s, %s", verdict, prose.Count(len(r.Errors), "error"), prose.Count(len(r.Warnings), "warning"))
 	if !r.OK && len(r.Errors) == 0 {
 		out.WriteString(" (--strict)")
 	}
@@ -41,10 +40,10 @@ func (c Config) heading() string {
 		where += ":" + strconv.Itoa(c.Line)
 	}
 	if c.Holder != "" {
-		where += " (" + printable(c.Holder) + ")"
+		where += " (" + prose.Printable(c.Holder) + ")"
 	}
 	return fmt.Sprintf("%s: %q has %s, %s, %s and %s", where, c.Name,
-		count(len(c.Plans), "plan"), count(c.Accounts, "account"), count(c.Keys, "key"), count(c.Routes, "route"))
+		prose.Count(len(c.Plans), "plan"), prose.Count(c.Accounts, "account"), prose.Count(c.Keys, "key"), prose.Count(c.Routes, "route"))
 }
 
 // table has a row for each plan, then one for each of its scopes, and a column for each window.
@@ -66,12 +65,12 @@ func (c Config) table() string {
 	}
 	fmt.Fprintln(writer, "accounts\tnotes")
 	for _, plan := range c.Plans {
-		fmt.Fprintf(writer, "  %s\t%s%s\t%s\n", printable(plan.Name), plan.cells("", columns), grouped(int64(plan.Accounts)), plan.notes())
+		fmt.Fprintf(writer, "  %s\t%s%s\t%s\n", prose.Printable(plan.Name), plan.cells("", columns), prose.Grouped(int64(plan.Accounts)), plan.notes())
 		scope := ""
 		for _, limit := range plan.Limits {
 			if limit.Scope != scope {
 				scope = limit.Scope
-				fmt.Fprintf(writer, "    %s\t%s\t\n", printable(scope), plan.cells(scope, columns))
+				fmt.Fprintf(writer, "    %s\t%s\t\n", prose.Printable(scope), plan.cells(scope, columns))
 			}
 		}
 	}
@@ -89,7 +88,7 @@ func (p Plan) cells(scope string, columns []Limit) string {
 	for _, column := range columns {
 		cell := "-"
 		if i := slices.IndexFunc(p.Limits, func(l Limit) bool { return l.Scope == scope && l.window == column.window }); i >= 0 {
-			cell = grouped(p.Limits[i].Limit)
+			cell = prose.Grouped(p.Limits[i].Limit)
 		}
 		cells.WriteString(cell + "\t")
 	}
@@ -107,21 +106,4 @@ func (p Plan) notes() string {
 		notes = append(notes, "default for "+strings.Join(p.DefaultFor, ", "))
 	}
 	return strings.Join(notes, "; ")
-}
-
-// printable quotes a name that could break the table or drive the terminal.
-func printable(name string) string {
-	if quoted := strconv.Quote(name); quoted[1:len(quoted)-1] != name {
-		return quoted
-	}
-	return name
-}
-
-func grouped(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(int64(n)) + " " + noun
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"math"
 	"time"
+
+	"planlimit/internal/prose"
 )
 
 //go:embed page.html
@@ -45,7 +47,7 @@ type tick struct {
 // first top accounts, or all if top is 0.
 func (r *Report) WriteHTML(to io.Writer, title string, top int) error {
 	layout, err := template.New("page").Funcs(template.FuncMap{
-		"grouped": grouped, "count": count, "share": share, "percent": percent,
+		"grouped": prose.Grouped[int64], "count": prose.Count[int64], "share": share, "percent": percent,
 		"half": func(n int64) int64 { return n / 2 },
 		// The limit is at the middle of a peak's bar.
 		"within": func(w Window) float64 { return rounded(50 * min(w.load(), 1)) },
@@ -106,7 +108,7 @@ func (t *Timeline) step() string {
 	if seconds == 1 {
 		return unit
 	}
-	return count(seconds, unit)
+	return prose.Count(seconds, unit)
 }
 
 // ticks labels up to eight round times.

@@ -7,6 +7,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"planlimit/internal/prose"
 )
 
 // LogFile is an open log that can show how far its replay has come.
@@ -56,7 +58,7 @@ func (l *LogFile) ShowProgress(requests int64) {
 		return
 	}
 	l.shownAt = time.Now()
-	line := "Replayed " + count(requests, "request")
+	line := "Replayed " + prose.Count(requests, "request")
 	if l.file != nil {
 		offset, seekErr := l.file.Seek(0, io.SeekCurrent)
 		if info, err := l.file.Stat(); err == nil && seekErr == nil && info.Size() > 0 {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"planlimit/internal/prose"
 	"planlimit/plans"
 )
 
@@ -22,7 +23,7 @@ func (p *replay) notes() []string {
 		{p.shared, "shared an allowance with other callers, because max_callers was passed."},
 	} {
 		if note.requests > 0 {
-			notes = append(notes, count(note.requests, "request")+" "+note.text)
+			notes = append(notes, prose.Count(note.requests, "request")+" "+note.text)
 		}
 	}
 	return notes

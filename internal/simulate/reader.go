@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"planlimit/internal/prose"
 )
 
 const (
@@ -116,7 +118,7 @@ func (r *reader) hold(values *row, line int64) error {
 		return err
 	}
 	if e.at < r.passed {
-		return lineError(fmt.Sprintf("more than %s out of order; sort the log by time", count(int64(r.disorder), "line")))
+		return lineError(fmt.Sprintf("more than %s out of order; sort the log by time", prose.Count(int64(r.disorder), "line")))
 	}
 	for f := range values {
 		if r.used[f] == nil {

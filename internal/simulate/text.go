@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
 
-	"golang.org/x/text/language"
-	"golang.org/x/text/message"
+	"planlimit/internal/prose"
 )
 
 // Text writes the report for a terminal, with its first top accounts, or all if top is 0.
@@ -21,26 +19,26 @@ func (r *Report) Text(top int) string {
 	if len(r.Plans) > 0 {
 		fmt.Fprintln(table, "\nplan\taccounts\taffected\trequests\trefused\tby window")
 		for _, p := range r.Plans {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", printable(p.Name), grouped(p.Accounts), grouped(p.AccountsRefused),
-				grouped(p.Requests), share(p.Refused, p.Requests), printable(p.Causes()))
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", prose.Printable(p.Name), prose.Grouped(p.Accounts), prose.Grouped(p.AccountsRefused),
+				prose.Grouped(p.Requests), share(p.Refused, p.Requests), prose.Printable(p.Causes()))
 		}
 		fmt.Fprintln(table, "\naccount\tplan\trequests\trefused\twindow\tlimit\tpeak\trefused by it")
 	}
 	for _, a := range r.first(top) {
-		lead := fmt.Sprintf("%s\t%s\t%s\t%s", printable(a.ShortName()), printable(a.Plan), grouped(a.Requests), share(a.Refused, a.Requests))
+		lead := fmt.Sprintf("%s\t%s\t%s\t%s", prose.Printable(a.ShortName()), prose.Printable(a.Plan), prose.Grouped(a.Requests), share(a.Refused, a.Requests))
 		if len(a.Windows) == 0 {
 			fmt.Fprintf(table, "%s\tunlimited\t-\t-\t-\n", lead)
 		}
 		for _, w := range a.Windows {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", lead, printable(w.Name()), grouped(w.Limit), share(w.Peak, w.Limit), grouped(w.Refused))
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\n", lead, prose.Printable(w.Name()), prose.Grouped(w.Limit), share(w.Peak, w.Limit), prose.Grouped(w.Refused))
 			lead = "\t\t\t"
 		}
 	}
 	_ = table.Flush() // A strings.Builder takes every write.
 	if more := len(r.Accounts) - len(r.first(top)); more > 0 {
-		fmt.Fprintf(&out, "and %s; --top 0 or --json lists all\n", count(int64(more), "more account"))
+		fmt.Fprintf(&out, "and %s; --top 0 or --json lists all\n", prose.Count(int64(more), "more account"))
 	}
-	fmt.Fprintf(&out, "\nA peak counts refused requests too: it is the limit that the account needed.\nColumns read: %s\n", printable(r.ColumnList()))
+	fmt.Fprintf(&out, "\nA peak counts refused requests too: it is the limit that the account needed.\nColumns read: %s\n", prose.Printable(r.ColumnList()))
 	for _, note := range r.Notes {
 		fmt.Fprintf(&out, "Note: %s\n", note)
 	}
@@ -66,16 +64,16 @@ func (r *Report) Headline() string {
 	for _, p := range r.Plans {
 		affected += p.AccountsRefused
 	}
-	headline := fmt.Sprintf("No limit would refuse any of %s.", count(r.Totals.Requests, "request"))
+	headline := fmt.Sprintf("No limit would refuse any of %s.", prose.Count(r.Totals.Requests, "request"))
 	if affected > 0 {
-		headline = fmt.Sprintf("Limits would refuse %s of %s (%s), from %s of %s.", grouped(r.Totals.Refused), count(r.Totals.Requests, "request"),
-			percent(r.Totals.Refused, r.Totals.Requests), grouped(affected), count(int64(len(r.Accounts)), "account"))
+		headline = fmt.Sprintf("Limits would refuse %s of %s (%s), from %s of %s.", prose.Grouped(r.Totals.Refused), prose.Count(r.Totals.Requests, "request"),
+			percent(r.Totals.Refused, r.Totals.Requests), prose.Grouped(affected), prose.Count(int64(len(r.Accounts)), "account"))
 	}
 	if r.Totals.Unidentified > 0 {
-		headline += fmt.Sprintf(" %s would get 401.", grouped(r.Totals.Unidentified))
+		headline += fmt.Sprintf(" %s would get 401.", prose.Grouped(r.Totals.Unidentified))
 	}
 	if r.Skipped > 0 {
-		headline += fmt.Sprintf(" Skipped: %s.", count(r.Skipped, "line"))
+		headline += fmt.Sprintf(" Skipped: %s.", prose.Count(r.Skipped, "line"))
 	}
 	return headline
 }
@@ -95,14 +93,14 @@ func (t Totals) figures() []figure {
 func (r *Report) verdicts() string {
 	var parts []string
 	for _, f := range r.Totals.figures() {
-		parts = append(parts, grouped(f.Count)+" "+f.Label)
+		parts = append(parts, prose.Grouped(f.Count)+" "+f.Label)
 	}
 	return strings.Join(parts, ", ")
 }
 
 // SkippedHeading introduces BadLines.
 func (r *Report) SkippedHeading() string {
-	heading := "Skipped " + count(r.Skipped, "line")
+	heading := "Skipped " + prose.Count(r.Skipped, "line")
 	if r.Skipped > int64(len(r.BadLines)) {
 		heading += fmt.Sprintf(", of which the first %d", len(r.BadLines))
 	}
@@ -128,7 +126,7 @@ func (p Plan) Causes() string {
 		return cmp.Or(cmp.Compare(p.RefusedBy[b], p.RefusedBy[a]), cmp.Compare(a, b))
 	})
 	for i, name := range names {
-		names[i] = name + " " + grouped(p.RefusedBy[name])
+		names[i] = name + " " + prose.Grouped(p.RefusedBy[name])
 	}
 	return cmp.Or(strings.Join(names, "; "), "-")
 }
@@ -141,23 +139,6 @@ func (a Account) ShortName() string {
 	return a.Name
 }
 
-// printable quotes a name that could break the table or drive the terminal.
-func printable(name string) string {
-	if strings.ContainsFunc(name, func(r rune) bool { return !strconv.IsPrint(r) }) {
-		return strconv.Quote(name)
-	}
-	return name
-}
-
-func grouped(n int64) string { return message.NewPrinter(language.English).Sprint(n) }
-
-func count(n int64, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return grouped(n) + " " + noun
-}
-
 // percent rounds down, so that 100% means all.
 func percent(part, whole int64) string {
 	switch tenths := int64(min(1000*float64(part)/float64(whole), 1e18)); {
@@ -166,13 +147,13 @@ func percent(part, whole int64) string {
 	case tenths < 100:
 		return fmt.Sprintf("%d.%d%%", tenths/10, tenths%10)
 	default:
-		return grouped(tenths/10) + "%"
+		return prose.Grouped(tenths/10) + "%"
 	}
 }
 
 func share(part, whole int64) string {
 	if part == 0 || whole == 0 {
-		return grouped(part)
+		return prose.Grouped(part)
 	}
-	return grouped(part) + " (" + percent(part, whole) + ")"
+	return prose.Grouped(part) + " (" + percent(part, whole) + ")"
 }
