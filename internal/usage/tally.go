@@ -64,11 +64,14 @@ func (t *Tally) Adjust(stamp, delta, now int64) {
 		return
 	}
 	length := window.Millis()
-	if delta > 0 && t.log.total > 2*exactLimit {
-		// Many proxies that each admitted a whole limit must not make one long log.
-		stamp = roundUp(stamp, length)
+	// Many proxies that each admitted a whole limit must not make one long log, so late charges then
+	// go on the grid. A refund that finds nothing at its own stamp follows them there.
+	total := t.log.total
+	crowded := total > 2*exactLimit
+	if stamp > now-length && (delta < 0 || !crowded) {
+		t.log.adjust(stamp, delta)
 	}
-	if stamp > now-length {
+	if stamp = roundUp(stamp, length); crowded && t.log.total == total && stamp > now-length {
 		t.log.adjust(stamp, delta)
 	}
 }
