@@ -6,7 +6,7 @@ package main
 // Each callback starts it anew, so whatever must outlive one is copied out.
 var scratch struct {
 	used  uint32
-	bytes [256 << 10]byte
+	bytes [1 << 20]byte
 }
 
 func resetScratch() { scratch.used = 0 }

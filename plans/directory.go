@@ -14,6 +14,17 @@ func DigestOf(text []byte) Digest { return sha256.Sum256(text) }
 // ID is the first half of a digest. Usage is stored under it.
 type ID [2]uint64
 
+// Is is ==, which on Wasm would call the runtime to compare byte by byte.
+func (id ID) Is(other ID) bool { return id[0] == other[0] && id[1] == other[1] }
+
+func (d *Digest) is(other *Digest) bool {
+	var differs uint64
+	for at := 0; at < len(d); at += 8 {
+		differs |= binary.LittleEndian.Uint64(d[at:]) ^ binary.LittleEndian.Uint64(other[at:])
+	}
+	return differs == 0
+}
+
 // ID shortens the digest.
 func (d *Digest) ID() ID {
 	return ID{binary.LittleEndian.Uint64(d[:]), binary.LittleEndian.Uint64(d[8:])}
@@ -101,7 +112,7 @@ func (d *Directory) AccountByID(id ID) *Account {
 func (d *Directory) keySlot(key *Digest) *uint32 {
 	mask := uint64(len(d.keySlots) - 1)
 	for at := key.spread(); ; at++ {
-		if slot := &d.keySlots[at&mask]; *slot == 0 || d.keys[*slot-1].digest == *key {
+		if slot := &d.keySlots[at&mask]; *slot == 0 || d.keys[*slot-1].digest.is(key) {
 			return slot
 		}
 	}
@@ -111,7 +122,7 @@ func (d *Directory) keySlot(key *Digest) *uint32 {
 func (d *Directory) accountSlot(id ID) *uint32 {
 	mask := uint64(len(d.accountSlots) - 1)
 	for at := id[0]; ; at++ {
-		if slot := &d.accountSlots[at&mask]; *slot == 0 || d.Accounts[*slot-1].ID == id {
+		if slot := &d.accountSlots[at&mask]; *slot == 0 || d.Accounts[*slot-1].ID.Is(id) {
 			return slot
 		}
 	}

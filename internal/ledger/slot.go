@@ -53,11 +53,12 @@ func (l *Ledger) Fetch(slot *Slot, ref Ref) error {
 		if !ok {
 			return usage.ErrDamaged
 		}
-		switch r.id(slot.bucket) {
-		case ref.ID:
+		id := r.id(slot.bucket)
+		if id.Is(ref.ID) {
 			slot.own = r
 			return nil
-		case spareID(int(ref.BillingDay)):
+		}
+		if id.Is(spareID(int(ref.BillingDay))) {
 			slot.spare = r
 		}
 		at = r.end
@@ -68,12 +69,18 @@ func (l *Ledger) Fetch(slot *Slot, ref Ref) error {
 // Open decodes the fetched record into the slot. A caller with none starts from the spare, where its
 // earlier requests may have been counted.
 func (l *Ledger) Open(slot *Slot, now int64) error {
+	l.Place(slot, now)
+	return slot.Load(now)
+}
+
+// Place is the first half of Open, which sets all but the Record. That must be loaded, or replaced, before Save.
+func (l *Ledger) Place(slot *Slot, now int64) {
 	slot.Note, slot.NoteUntil, slot.Shared, slot.Borrowed = slot.Note[:0], 0, false, false
 	if slot.own.exists() {
 		if note := slot.own.note(slot.bucket); len(note) > 0 {
 			slot.Note = append(slot.Note, note...)
 		}
-		return slot.decode(slot.own, now)
+		return
 	}
 	live, all := 0, 0
 	for r := range slot.rows {
@@ -86,14 +93,22 @@ func (l *Ledger) Open(slot *Slot, now int64) error {
 	}
 	capacity := l.tables[slot.ref.Table].capacity
 	slot.crowded, slot.Shared = all >= capacity, live >= capacity && !slot.ref.Assured
-	if slot.Borrowed = slot.Shared || slot.spare.exists(); slot.spare.exists() {
-		return slot.decode(slot.spare, now)
-	}
-	slot.Record.Clear()
-	return nil
+	slot.Borrowed = slot.Shared || slot.spare.exists()
 }
 
-func (s *Slot) decode(r row, now int64) error {
+// Exists reports whether the fetched record has a row of its own.
+func (s *Slot) Exists() bool { return s.own.exists() }
+
+// Load is the second half of Open.
+func (s *Slot) Load(now int64) error {
+	r := s.own
+	if !r.exists() {
+		r = s.spare
+	}
+	if !r.exists() {
+		s.Record.Clear()
+		return nil
+	}
 	err := s.Record.Decode(r.record(s.bucket))
 	if err != nil && r.isDead(s.bucket, now, true) {
 		// Whatever the damaged record held has run out.

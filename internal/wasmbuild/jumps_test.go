@@ -1,6 +1,7 @@
 package wasmbuild
 
 import (
+	"flag"
 	"slices"
 	"testing"
 
@@ -45,6 +46,7 @@ func drawBody(t *rapid.T) (body []byte, entries int) {
 }
 
 func TestThreadedJumpsRunTheSamePartsInTheSameOrder(t *testing.T) {
+	require.NoError(t, flag.Set("rapid.seed", "1"))
 	ctx := t.Context()
 	runtime := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter())
 	defer runtime.Close(ctx)

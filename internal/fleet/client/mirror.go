@@ -132,25 +132,23 @@ func (c *Client) readNote(slot *ledger.Slot) {
 	}
 }
 
-// open loads a mirrored record and its note, and reports whether it has room in the mirror.
+// open reads a mirrored record's note, and reports whether it has room in the mirror. The record
+// itself is left for those who need it to load.
 func (c *Client) open(record *limiter.Caller, now int64) bool {
-	err := c.ledger.Fetch(&c.slot, refOf(record))
-	if err == nil {
-		err = c.ledger.Open(&c.slot, now)
-	}
-	if err != nil || c.slot.Shared {
+	if c.ledger.Fetch(&c.slot, refOf(record)) != nil {
 		return false
 	}
+	c.ledger.Place(&c.slot, now)
 	c.readNote(&c.slot)
-	return true
+	return !c.slot.Shared
 }
 
-// edit changes a mirrored record and its note. change may run several times, and returns false to leave them.
-func (c *Client) edit(record *limiter.Caller, change func(now int64) bool) {
+// edit changes a mirrored record and its note. change loads or replaces the record, or returns false
+// to leave them. It may run several times.
+func (c *Client) edit(record *limiter.Caller, now int64, change func() bool) {
 	for range ledger.MaxTries {
 		c.vm.Release()
-		now := c.Now()
-		if !c.open(record, now) || !change(now) {
+		if !c.open(record, now) || !change() {
 			return
 		}
 		c.note.store(&c.slot, now)
@@ -179,8 +177,9 @@ func (c *Client) hearAnswer(caller *limiter.Caller, answer *wire.Answer) {
 // hear makes a mirrored record the store's plus what is still unreported. reported is what this worker
 // had sent of that, and the store now has.
 func (c *Client) hear(record *limiter.Caller, stored []byte, at int64, reported []limiter.Change) {
-	isMine := false
-	c.edit(record, func(now int64) bool {
+	// The time of the reply spares a host call for each record in it.
+	isMine, now := false, c.lastHeard+c.offset
+	c.edit(record, now, func() bool {
 		n := &c.note
 		if len(n.unreported) == 0 {
 			n.owner, n.record = c.id, *record
@@ -191,7 +190,10 @@ func (c *Client) hear(record *limiter.Caller, stored []byte, at int64, reported 
 		isMine = n.owner == c.id && len(reported) > 0
 		// An answer that another has overtaken is stale; one from much earlier means that the store's clock went back.
 		isStale := at < n.heardAt && n.heardAt <= now+timeTolerance
-		if isStale || c.heard.Decode(stored) != nil || mayBeSent && c.heard.ResetAt == c.slot.Record.ResetAt {
+		if isStale || c.heard.Decode(stored) != nil {
+			return len(reported) > 0 && c.slot.Load(now) == nil
+		}
+		if mayBeSent && c.slot.Load(now) == nil && c.heard.ResetAt == c.slot.Record.ResetAt {
 			return len(reported) > 0
 		}
 		c.slot.Record, c.heard, n.heardAt = c.heard, c.slot.Record, at

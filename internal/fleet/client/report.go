@@ -129,7 +129,7 @@ func (c *Client) fillReport(l *lane) (taken int) {
 			continue
 		}
 		// A refund has left nothing, as a made-up key's does.
-		if len(c.note.unreported) == 0 && c.slot.Record.IsEmpty(now) && !record.HasKey {
+		if len(c.note.unreported) == 0 && !c.slot.Exists() && !record.HasKey {
 			continue
 		}
 		c.changes = append(c.changes, c.note.unreported...)

@@ -241,10 +241,11 @@ func (c *Client) adoptOrphans() {
 		if orphan.owner != c.id && c.roster.has(orphan.owner) {
 			continue
 		}
-		c.edit(&orphan.record, func(int64) bool {
+		now := c.Now()
+		c.edit(&orphan.record, now, func() bool {
 			unchanged := c.note.owner == orphan.owner
 			c.note.owner = c.id
-			return unchanged
+			return unchanged && c.slot.Load(now) == nil
 		})
 		c.list(orphan.record)
 	}
