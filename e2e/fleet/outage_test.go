@@ -83,7 +83,7 @@ func TestEachRequestCountsOnceWhenAClusterNodeFreezes(t *testing.T) {
 	f.rideOut(outages["the store is frozen"])
 }
 
-func TestAReplicaThatStopsGracefullyLosesNothing(t *testing.T) {
+func TestAReplicaThatStopsLosesNothing(t *testing.T) {
 	t.Parallel()
 	f := newFleet(t, redistest.Single(t, durable), 2, patientStore, "--drain=1s")
 	f.serve(2, roomy(0), patient)
@@ -109,11 +109,7 @@ func TestASentinelFailover(t *testing.T) {
 	tr := f.startTraffic()
 	replica.Await(t, "role:master", "INFO", "replication")
 	tr.awaitMore(300)
-	admitted := tr.stop()
-	for n := range admitted {
-		admitted[n] += before[n]
-	}
-	f.awaitStored(admitted)
+	f.awaitStored(before.plus(tr.stop()))
 	assert.Positive(t, f.metric("fleet_fallbacks"))
 }
 

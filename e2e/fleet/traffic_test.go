@@ -35,6 +35,13 @@ func keyOf(account int) string { return fmt.Sprint("x-api-key: key-", account) }
 // byAccount is a count for each of roomy's accounts.
 type byAccount [accountCount]int
 
+func (counts byAccount) plus(more byAccount) byAccount {
+	for n := range counts {
+		counts[n] += more[n]
+	}
+	return counts
+}
+
 // stored reads each account's usage from the store, and fails unless all its windows agree.
 func (f *fleet) stored() (used byAccount, err error) {
 	tickets := make([]limiter.Ticket, accountCount)

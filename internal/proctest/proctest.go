@@ -43,6 +43,7 @@ func (p *Process) Restart(t testing.TB) {
 	defer log.Close()
 	p.cmd = exec.Command(p.argv[0], p.argv[1:]...)
 	p.cmd.Env, p.cmd.Stdout, p.cmd.Stderr = append(os.Environ(), p.env...), log, log
+	p.cmd.SysProcAttr = endWithParent()
 	require.NoError(t, p.cmd.Start())
 }
 

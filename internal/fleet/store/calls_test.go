@@ -253,7 +253,9 @@ func TestASlowReplicaIsNotStarved(t *testing.T) {
 	})
 	const farCalls = 20
 	for range farCalls {
-		assert.Equal(t, wire.Done, far.must(hot)[0].Status)
+		if !assert.Equal(t, wire.Done, far.must(hot)[0].Status) {
+			break
+		}
 	}
 	stop.Store(true)
 	busy.Wait()
