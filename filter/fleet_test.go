@@ -338,7 +338,7 @@ func TestADamagedRosterHeals(t *testing.T) {
 		a := f.proxies[0]
 		f.expect(a, key("k1"), "200")
 		f.reported()
-		a.Shared.Set("pf/default/crew", "\x01\x07")
+		a.Shared.Set("pl/default/crew", "\x01\x07")
 		f.expect(a, key("k1"), "200")
 		f.recover()
 		f.expect(a, key("k1"), "200 7/10")

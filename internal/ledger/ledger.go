@@ -47,17 +47,15 @@ type Ledger struct {
 // secret is used only if the store has none.
 func Open(store Store, policy *plans.Policy, secret Secret) (*Ledger, error) {
 	l := &Ledger{store: store, prefix: "pl/" + policy.Name + "/"}
-	// A fleet's records are copies, with notes beside them; they must not pass for a lone proxy's.
-	if policy.Fleet != nil {
-		l.prefix = "pf/" + policy.Name + "/"
+	if policy.Fleet == nil {
+		if _, err := establish(store, l.EntryName(loneMark), nil); err != nil {
+			return nil, err
+		}
 	}
 	l.name = []byte(l.prefix + "t123")
-	stored, err := Establish(store, l.EntryName("seed"), secret[:])
+	stored, err := establish(store, l.EntryName("seed"), secret[:])
 	if err != nil {
 		return nil, err
-	}
-	if len(stored) != len(secret) {
-		return nil, usage.ErrDamaged
 	}
 	for i := range l.secret {
 		l.secret[i] = binary.LittleEndian.Uint64(stored[8*i:]) | 1
@@ -73,6 +71,14 @@ func Open(store Store, policy *plans.Policy, secret Secret) (*Ledger, error) {
 	return l, nil
 }
 
+const loneMark = "lone"
+
+// CountedAlone reports whether a config without `fleet` has used the ledger.
+func (l *Ledger) CountedAlone() bool {
+	_, token, _ := l.store.Get(l.EntryName(loneMark))
+	return token != 0
+}
+
 // EntryName names an entry of this limiter that is no bucket. The suffix is four ASCII letters:
 // with all suffixes of one length, no limiter's name can spell another's entry.
 func (l *Ledger) EntryName(suffix string) []byte { return []byte(l.prefix + suffix) }
@@ -84,12 +90,9 @@ func (l *Ledger) sizeOnce(table Table, suffix string, callers int, needed bool) 
 		return err
 	}
 	proposal := binary.LittleEndian.AppendUint32(nil, uint32(max(callers/callersPerBucket, 1)))
-	stored, err := Establish(l.store, l.EntryName(suffix), proposal)
+	stored, err := establish(l.store, l.EntryName(suffix), proposal)
 	if err != nil {
 		return err
-	}
-	if len(stored) != len(proposal) || binary.LittleEndian.Uint32(stored)-1 >= 1<<24 {
-		return usage.ErrDamaged
 	}
 	l.size(table, int(binary.LittleEndian.Uint32(stored)), callers)
 	return nil
@@ -119,9 +122,9 @@ type Sweep struct {
 	bucket int
 }
 
-// Notes calls visit with each record's note, if it has one, in the sweep's next buckets. It reports
-// whether the sweep is over.
-func (l *Ledger) Notes(s *Sweep, buckets int, visit func(note []byte)) bool {
+// Notes calls visit with each caller's record, and its note or none, in the sweep's next buckets. It
+// reports whether the sweep is over.
+func (l *Ledger) Notes(s *Sweep, buckets int, visit func(table Table, id plans.ID, note []byte)) bool {
 	for ; s.table < tableCount; s.table, s.bucket = s.table+1, 0 {
 		for ; s.bucket < l.tables[s.table].buckets; s.bucket++ {
 			if buckets--; buckets < 0 {
@@ -134,8 +137,8 @@ func (l *Ledger) Notes(s *Sweep, buckets int, visit func(note []byte)) bool {
 				if !ok {
 					break
 				}
-				if note := r.note(value); len(note) > 0 {
-					visit(note)
+				if id := r.id(value); !isSpare(id) {
+					visit(s.table, id, r.note(value))
 				}
 				at = r.end
 			}

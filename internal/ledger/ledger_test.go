@@ -1,6 +1,7 @@
 package ledger_test
 
 import (
+	"bytes"
 	"fmt"
 	"testing"
 
@@ -8,7 +9,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"planlimit/internal/ledger"
-	"planlimit/internal/usage"
 	"planlimit/plans"
 )
 
@@ -57,16 +57,27 @@ func TestUsageBelongsToANameAndATable(t *testing.T) {
 	assert.EqualValues(t, 2, charge(t, &store, `"name": "shop", "max_callers": 9`, stranger), "an edit neither rehashes nor changes the secret")
 	assert.EqualValues(t, 1, charge(t, &store, `"name": "shop"`, account))
 	assert.EqualValues(t, 1, charge(t, &store, `"name": "shop2"`, stranger))
-	assert.EqualValues(t, 1, charge(t, &store, `"name": "shop", "fleet": {"cluster": "c", "token": "0123456789abcdef0123456789abcdef"}`, stranger))
+	assert.EqualValues(t, 3, charge(t, &store, `"name": "shop", "fleet": {"cluster": "c", "token": "0123456789abcdef0123456789abcdef"}`, stranger))
 }
 
 func TestOpenRefusesDamagedSettings(t *testing.T) {
-	for _, entry := range [][2]string{{"seed", "short"}, {"nunl", "\x01"}, {"nunl", "\x00\x00\x00\x00"}, {"nunl", "\x01\x00\x00\x01"}} {
+	for _, name := range []string{"pl/shop/seed", "pl/shop/nunl"} {
 		var store ledger.MemoryStore
-		_, err := ledger.Establish(&store, []byte("pl/shop/"+entry[0]), []byte(entry[1]))
+		_, err := open(t, &store, `"name": "shop"`)
 		require.NoError(t, err)
-		_, err = open(t, &store, `"name": "shop"`)
-		assert.ErrorIs(t, err, usage.ErrDamaged, "%q", entry)
+		stored, _, _ := store.Get([]byte(name))
+		require.NotEmpty(t, stored)
+		sound := bytes.Clone(stored)
+		for at := range sound {
+			flipped := bytes.Clone(sound)
+			flipped[at] ^= 1
+			for _, damaged := range [][]byte{flipped, sound[:at]} {
+				_, err = store.Set([]byte(name), damaged, 0)
+				require.NoError(t, err)
+				_, err = open(t, &store, `"name": "shop"`)
+				assert.ErrorContains(t, err, "is damaged", "%s as %x", name, damaged)
+			}
+		}
 	}
 }
 
@@ -94,7 +105,11 @@ func TestANoteKeepsItsRowUntilItsTime(t *testing.T) {
 	}
 	var notes []string
 	var sweep ledger.Sweep
-	for !l.Notes(&sweep, 100_000, func(note []byte) { notes = append(notes, string(note)) }) {
+	for !l.Notes(&sweep, 100_000, func(_ ledger.Table, _ plans.ID, note []byte) {
+		if len(note) > 0 {
+			notes = append(notes, string(note))
+		}
+	}) {
 		require.Empty(t, notes, "the table of unlisted keys comes last")
 	}
 	assert.Equal(t, []string{"note 1", "note 2"}, notes)

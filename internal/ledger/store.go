@@ -1,6 +1,12 @@
 package ledger
 
-import "errors"
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+
+	"planlimit/internal/usage"
+)
 
 // Store is a compare-and-swap store with the rules of Envoy's shared data. It can't delete or expire.
 type Store interface {
@@ -30,18 +36,36 @@ func Swap(store Store, name, value []byte, token uint32) (bool, error) {
 	return store.Set(name, value, token)
 }
 
-// Establish returns an entry's value, first creating it with the proposal if there is none.
-func Establish(store Store, name, proposal []byte) ([]byte, error) {
+// establish returns a setting, first storing the proposal if there is none. A check follows the
+// setting, since one that changed would send every caller to an empty bucket.
+func establish(store Store, name, proposal []byte) ([]byte, error) {
 	for range MaxTries {
 		value, token, err := store.Get(name)
-		if token != 0 || err != nil {
-			return value, err
+		if err != nil {
+			return nil, err
 		}
-		if _, err := Swap(store, name, proposal, 0); err != nil {
+		if token != 0 {
+			setting := value[:min(len(proposal), len(value))]
+			if len(setting) != len(proposal) || !bytes.Equal(value, withCheck(setting)) {
+				return nil, errDamagedSetting
+			}
+			return setting, nil
+		}
+		if _, err := Swap(store, name, withCheck(proposal), 0); err != nil {
 			return nil, err
 		}
 	}
 	return nil, ErrContended
+}
+
+var errDamagedSetting = errors.New("the shared data that locates this limiter's usage is damaged; restart Envoy, or change `name`")
+
+func withCheck(setting []byte) []byte {
+	check := uint64(bucketFormat)
+	for _, b := range setting {
+		check = usage.Mix(check, uint64(b))
+	}
+	return binary.LittleEndian.AppendUint64(bytes.Clone(setting), check)
 }
 
 // MemoryStore is a Store for one goroutine. The zero value is empty.

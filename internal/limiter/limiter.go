@@ -39,7 +39,7 @@ func (l *Limiter) Admit(t *Ticket) error {
 			return err
 		}
 		t.AccountShared, t.KeyShared = l.account.Shared, t.Caller.HasKey && l.key.Shared
-		if l.books.Admit(t); t.Verdict != Admitted {
+		if l.books.Admit(t); t.Verdict != Admitted || t.isFree() {
 			if !mustSave {
 				return nil
 			}

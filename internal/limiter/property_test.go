@@ -166,8 +166,9 @@ func (r *trial) decide(t *rapid.T, ticket *limiter.Ticket) {
 	require.NoError(t, r.Admit(ticket))
 	require.Equal(t, want, ticket.Verdict, "verdict")
 	r.lastReset = ticket.Lines[ticket.Binding].Reset
-	saves := want == limiter.Admitted || v.account.repaired || v.key.repaired
-	require.Equal(t, saves, r.store.writes > writes, "a refusal writes if, and only if, the clock stepped far back")
+	charges := slices.ContainsFunc(ticket.Lines, func(line limiter.Line) bool { return line.Amount > 0 })
+	saves := want == limiter.Admitted && charges || v.account.repaired || v.key.repaired
+	require.Equal(t, saves, r.store.writes > writes, "a request that charges nothing writes if, and only if, the clock stepped far back")
 	if want == limiter.Admitted {
 		r.requests++
 		r.enter(t, v, ticket)

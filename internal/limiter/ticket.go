@@ -104,6 +104,15 @@ func (t *Ticket) LowerCost(cost int64) (lowered bool) {
 	return lowered
 }
 
+func (t *Ticket) isFree() bool {
+	for i := range t.Lines {
+		if t.Lines[i].Amount > 0 {
+			return false
+		}
+	}
+	return true
+}
+
 // bind picks the line with the least left; among equals, the one that resets last. A meter that
 // the request doesn't charge is no limit on it.
 func (t *Ticket) bind() {

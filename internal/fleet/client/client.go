@@ -25,7 +25,7 @@ type VM interface {
 	// Wall is Unix time, and Monotonic a clock that all VMs of the process share, in milliseconds.
 	Wall() int64
 	Monotonic() int64
-	// Release says that nothing that the host has returned so far is still in use.
+	// Release says that nothing that the host has returned in this callback is still in use.
 	Release()
 	Log(problem bool, text string)
 }
@@ -70,6 +70,8 @@ type Client struct {
 	offset int64
 	// moved is the roster's, as of that offset.
 	moved int64
+	// inherits says that the ledger may hold usage from before `fleet` was turned on.
+	inherits bool
 	health
 	membership
 	reporter
@@ -126,6 +128,9 @@ func (c *Client) Attach(root Root, settings *plans.Fleet, token string, records 
 	if _, err := c.readRoster(); err == nil && len(c.rosterRead) > 0 {
 		c.offset, c.moved = c.roster.offset, c.roster.moved
 	}
+	if !c.inherits && records.CountedAlone() {
+		c.inherits, c.resweep = true, true
+	}
 	local := limiter.New(records, c.Now)
 	local.Journal = (*journal)(c)
 	return &Port{client: c, root: root, settings: settings, local: local}
@@ -151,8 +156,9 @@ type waiting struct {
 // ticket is the client's until then.
 func (p *Port) Perform(op limiter.Op, t *limiter.Ticket, waiter Waiter) (waits bool, err error) {
 	c := p.client
+	unheard := c.inherits && (op == limiter.Admit || op == limiter.Usage) && c.inherit(&t.Caller)
 	switch {
-	case c.down || !p.asksService(op, t):
+	case c.down || unheard || !p.asksService(op, t):
 		return false, p.performLocally(op, t, c.down)
 	case op == limiter.Admit && c.recall(t):
 		return false, nil

@@ -8,7 +8,9 @@ import (
 
 	"planlimit/internal/fleet/wire"
 	"planlimit/internal/ledger"
+	"planlimit/internal/limiter"
 	"planlimit/internal/usage"
+	"planlimit/plans"
 )
 
 const (
@@ -106,6 +108,7 @@ type membership struct {
 	sweep    *ledger.Sweep
 	resweep  bool
 	orphans  []note
+	heirs    []limiter.Caller
 	nextTick int64
 }
 
@@ -219,11 +222,17 @@ func (c *Client) keepMembership() {
 			c.sweep = nil
 		}
 		c.adoptOrphans()
+		for i := range c.heirs {
+			c.inheritRecord(&c.heirs[i])
+		}
+		c.heirs = c.heirs[:0]
 	}
 }
 
-func (c *Client) collectOrphan(stored []byte) {
-	if n := &c.note; n.decode(stored, c.moved) && len(n.unreported) > 0 && (n.owner == c.id || !c.roster.has(n.owner)) {
+func (c *Client) collectOrphan(table ledger.Table, id plans.ID, stored []byte) {
+	if len(stored) == 0 {
+		c.collectHeir(table, id)
+	} else if n := &c.note; n.decode(stored, c.moved) && len(n.unreported) > 0 && (n.owner == c.id || !c.roster.has(n.owner)) {
 		c.orphans = append(c.orphans, note{owner: n.owner, record: n.record})
 	}
 }
