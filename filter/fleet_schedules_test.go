@@ -91,10 +91,6 @@ func (s *schedule) run() {
 		}
 		s.addProxy(scheduleWorkers, skew, s.config(proxy))
 	}
-	if s.clocks {
-		// A refund misses the sliding windows if its proxy's clock is corrected by hours after the charge.
-		s.clock.Advance(11 * time.Second)
-	}
 	for range 16 {
 		s.phase()
 	}

@@ -209,14 +209,18 @@ func TestATickThatAnswersAnOldConfigsStreamStillReportsAsItself(t *testing.T) {
 	assert.Equal(t, 200, f.acmesMonth())
 }
 
-func TestARefundFindsItsChargeAfterTheClockIsCorrectedALittle(t *testing.T) {
-	f := startFleet(t, 0, 0, "")
-	a := f.addProxy(1, 100*time.Millisecond, acme(`{"hour": 10}`, refundErrors, inFleet("fast", "")))
-	failing := a.Send(key("k1"))
-	f.reported()
-	failing.Finish(response{Status: 500})
-	f.reported()
-	assert.Zero(t, f.used("acme", "", hourCounter))
+func TestARefundFindsItsChargeAfterTheClockIsCorrected(t *testing.T) {
+	for _, skew := range []time.Duration{100 * time.Millisecond, -time.Hour, 40 * 24 * time.Hour} {
+		f := startFleet(t, 0, 0, "")
+		a := f.addProxy(1, skew, acme(`{"hour": 10, "month": 99}`, refundErrors, inFleet("fast", "")))
+		failing := a.Send(key("k1"))
+		f.reported()
+		assert.Equal(t, 1, f.used("acme", "", hourCounter), skew)
+		failing.Finish(response{Status: 500})
+		f.reported()
+		assert.Zero(t, f.used("acme", "", hourCounter), skew)
+		assert.Zero(t, f.acmesMonth(), skew)
+	}
 }
 
 func TestChargesOutliveTheVMsThatMadeThem(t *testing.T) {

@@ -1,5 +1,3 @@
-//go:build !wasm
-
 package plans
 
 import _ "embed" // for Schema

@@ -82,6 +82,8 @@ type Ticket struct {
 	AccountShared, KeyShared bool
 	// InFleet says that the answer came from a fleet's store, which is then where a refund goes.
 	InFleet bool
+	// ClockMoved is how far a proxy in a fleet had corrected its clock when it made the stamps.
+	ClockMoved int64
 }
 
 // RefundAll marks the whole charge for Settle to give back, and reports whether that is anything.

@@ -49,7 +49,7 @@ func TestThreadedJumpsRunTheSamePartsInTheSameOrder(t *testing.T) {
 	require.NoError(t, flag.Set("rapid.seed", "1"))
 	ctx := t.Context()
 	runtime := wazero.NewRuntimeWithConfig(ctx, wazero.NewRuntimeConfigInterpreter())
-	defer runtime.Close(ctx)
+	defer func() { require.NoError(t, runtime.Close(ctx)) }()
 	rapid.Check(t, func(t *rapid.T) {
 		body, entries := drawBody(t)
 		threaded, err := threadJumps(body)
@@ -62,7 +62,7 @@ func TestThreadedJumpsRunTheSamePartsInTheSameOrder(t *testing.T) {
 			ExportSection:   []*wasm.Export{{Name: "before", Index: 0}, {Name: "after", Index: 1}},
 		}))
 		require.NoError(t, err)
-		defer module.Close(ctx)
+		defer func() { require.NoError(t, module.Close(ctx)) }()
 		for entry := range uint64(entries) {
 			want, err := module.ExportedFunction("before").Call(ctx, entry, 1, 50)
 			require.NoError(t, err)

@@ -192,6 +192,13 @@ func (p *Port) performLocally(op limiter.Op, t *limiter.Ticket, outage bool) err
 	if outage && (op == limiter.Reset || op != limiter.Settle && p.settings.RefuseOnOutage) {
 		return ErrOutage
 	}
+	if op == limiter.Settle && !t.InFleet {
+		// The charge's stamps have moved with the clock since, and the refund must name them.
+		for i := range t.Lines {
+			t.Lines[i].Stamp += c.moved - t.ClockMoved
+		}
+	}
+	t.ClockMoved = c.moved
 	if err := p.local.Perform(op, t); err != nil || op != limiter.Admit {
 		return err
 	}

@@ -190,3 +190,12 @@ func TestALostReplyAtAnyStepIsUndoneOnce(t *testing.T) {
 	}
 	assert.Greater(t, relay.Lost(), rounds/2)
 }
+
+func TestACancelledReportFarPastTheLimitLeavesNothing(t *testing.T) {
+	p := newProxy(t, openStore(t, redistest.Single(t, redistest.Options{}), nil))
+	now := p.store.clock.now()
+	p.must(report(account(1), change(hour, now-5000, 2000)))
+	p.must(report(account(1), change(hour, now-1000, 1), change(hour, now-999, 1)))
+	require.NoError(t, p.cancel(p.last))
+	assert.EqualValues(t, 2000, p.used(account(1), line(hour, 600, 1)))
+}
