@@ -88,10 +88,9 @@ func TestANewProxyWithAWrongClockJoinsIn(t *testing.T) {
 		f.serve(1, roomy(0), patient, `"mode": "`+mode+`"`)
 		f.replicas[0].Kill()
 		f.sites = append(f.sites, join(f))
-		// No request is under way as the proxy learns the time: its refund would miss the charge, which has moved.
-		unsynced := f.startTraffic().stop()
+		tr := f.startTraffic()
 		f.replicas[0].Restart(t)
-		f.awaitStored(unsynced)
-		f.awaitStored(unsynced.plus(f.startTraffic().stop()))
+		tr.awaitMore(600)
+		f.awaitStored(tr.stop())
 	}
 }
