@@ -12,7 +12,7 @@ WASIP1 := GOOS=wasip1 GOARCH=wasm
 # Our packages that are compiled into the module.
 MODULE_PACKAGES = $(shell $(WASIP1) $(GO) list -deps -f '{{if and .Module .Module.Main}}{{.Dir}}{{end}}' ./filter)
 
-.PHONY: help build run test lint fuzz soak soak-short clean FORCE
+.PHONY: help build run redis test lint fuzz soak soak-short clean FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z][a-z0-9-]*:.*## / {printf "  make %-12s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -29,7 +29,14 @@ build/run-envoy: FORCE
 run: $(MODULE) build/run-envoy ## Serve envoy.yaml on port 10000, with Envoy from ENVOY, PATH or a download
 	@exec build/run-envoy -c envoy.yaml -ready "Ready. Try: curl -i -H 'x-api-key: demo-free' localhost:10000/"
 
-test: build ## Run all tests, those on real Envoys included
+# conda-forge's Redis is for machines that have none.
+export PATH := $(PATH):$(abspath build/tools/redis/bin)
+
+redis:
+	@command -v redis-server >/dev/null || micromamba create --quiet --yes --prefix $(abspath build/tools/redis) --channel conda-forge redis-server \
+		|| { echo 'Install Redis first, such as by: apt-get install redis-server' >&2; exit 1; }
+
+test: build redis ## Run all tests, those on real Envoys included
 	$(GO) test -timeout 15m ./...
 
 lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint, for this machine and for Wasm

@@ -1,4 +1,4 @@
-# The benchmark says what to install if wrk, wabt or Redis is missing. `build/bench -help` lists its flags.
+# The benchmark says what to install if wrk or wabt is missing. `build/bench -help` lists its flags.
 
 BENCH ?=
 
@@ -7,5 +7,5 @@ BENCH ?=
 build/bench: FORCE
 	$(GO) build -o $@ ./e2e/bench
 
-bench: build build/bench ## Measure CPU and latency on real Envoys, in about 8 minutes (or BENCH='-rows keys -rounds 3')
+bench: build build/bench redis ## Measure CPU and latency on real Envoys, in about 6 minutes (or BENCH='-rows keys -rounds 3')
 	@build/bench $(BENCH)
