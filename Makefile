@@ -44,6 +44,7 @@ lint: $(GOLANGCI_LINT) ## Run go vet and golangci-lint, for this machine and for
 	$(WASIP1) $(GO) vet $(MODULE_PACKAGES)
 	$(GOLANGCI_LINT) run ./...
 	$(WASIP1) $(GOLANGCI_LINT) run $(MODULE_PACKAGES)
+	cd internal/wasmbuild/nopretty && $(GO) vet . && $(abspath $(GOLANGCI_LINT)) run .
 
 build/tools/golangci-lint-%/bin/golangci-lint:
 	if command -v micromamba >/dev/null; then \

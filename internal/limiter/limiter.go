@@ -1,6 +1,9 @@
 package limiter
 
-import "planlimit/internal/ledger"
+import (
+	"planlimit/internal/ledger"
+	"planlimit/plans"
+)
 
 // Clock returns the time in Unix milliseconds.
 type Clock func() int64
@@ -170,7 +173,7 @@ func (l *Limiter) Reset(caller *Caller) error {
 				return err
 			}
 			// The damaged record no longer says how long its keys' usage lasts.
-			l.account.Record.HeldUntil = now + salvageHold
+			l.account.Record.HeldUntil = now + plans.Month.Millis()
 		}
 		l.books.Reset(now)
 		l.account.Record.HeldUntil = max(l.account.Record.HeldUntil, now+keySalvageTime)
@@ -181,12 +184,9 @@ func (l *Limiter) Reset(caller *Caller) error {
 	return ledger.ErrContended
 }
 
-const (
-	salvageHold = 31 * 86_400_000
-	// keySalvageTime is for how long after an account's reset a damaged record of one of its keys
-	// is cleared too. The reset itself can't find its keys' records.
-	keySalvageTime = 3_600_000
-)
+// keySalvageTime is for how long after an account's reset a damaged record of one of its keys
+// is cleared too. The reset itself can't find its keys' records.
+const keySalvageTime = 3_600_000
 
 // open loads the caller's records, or the spares that it was charged to.
 func (l *Limiter) open(c *Caller, accountSpare, keySpare bool) (mustSave bool, err error) {
