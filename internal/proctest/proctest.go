@@ -70,7 +70,14 @@ func (p *Process) Stop(t testing.TB) {
 }
 
 // Freeze halts the program with its sockets open, until Thaw.
-func (p *Process) Freeze(t testing.TB) { require.NoError(t, p.cmd.Process.Signal(syscall.SIGSTOP)) }
+func (p *Process) Freeze(t testing.TB) {
+	require.NoError(t, p.cmd.Process.Signal(syscall.SIGSTOP))
+	// The signal goes to one thread, and the others serve on until that one has been scheduled.
+	var status syscall.WaitStatus
+	_, err := syscall.Wait4(p.cmd.Process.Pid, &status, syscall.WUNTRACED, nil)
+	require.NoError(t, err)
+	require.False(t, status.Exited() || status.Signaled(), "the program ended instead")
+}
 
 // Thaw lets a frozen program go on.
 func (p *Process) Thaw(t testing.TB) { require.NoError(t, p.cmd.Process.Signal(syscall.SIGCONT)) }
