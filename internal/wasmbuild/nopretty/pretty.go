@@ -20,7 +20,7 @@ const absent = "gjson's path modifiers are left out of this build"
 func Pretty([]byte) []byte { panic(absent) }
 
 // PrettyOptions is left out.
-func PrettyOptions([]byte, *Options) []byte { panic(absent) }
+func PrettyOptions([]byte, *Options) []byte { panic(absent) } //nolint:revive // gjson calls it by this name.
 
 // Ugly is left out.
 func Ugly([]byte) []byte { panic(absent) }
