@@ -85,19 +85,19 @@ func appendRow(to []byte, id plans.ID, slot *Slot) []byte {
 		to = append(to, slot.Note...)
 	}
 	empties, grace := slot.Record.Lifetime()
-	header := (*[rowHeader]byte)(to[start:])
-	binary.LittleEndian.PutUint64(header[0:], id[0])
-	binary.LittleEndian.PutUint64(header[8:], id[1])
-	binary.LittleEndian.PutUint64(header[16:], uint64(max(empties, slot.NoteUntil)))
-	binary.LittleEndian.PutUint32(header[24:], uint32(grace))
-	binary.LittleEndian.PutUint32(header[28:], uint32(recordSize))
-	binary.LittleEndian.PutUint32(header[32:], uint32(len(slot.Note)))
-	binary.LittleEndian.PutUint32(header[36:], checkOf(header))
+	putHeader((*[rowHeader]byte)(to[start:]), id, max(empties, slot.NoteUntil), grace, recordSize, len(slot.Note))
 	return to
 }
 
-// spareID names a bucket's spare record. There is one for each billing day, or one caller's month
-// would end with another's.
-func spareID(billingDay int) plans.ID { return plans.ID{0, uint64(billingDay)} }
+func putHeader(header *[rowHeader]byte, id plans.ID, empties, grace int64, recordSize, noteSize int) {
+	binary.LittleEndian.PutUint64(header[0:], id[0])
+	binary.LittleEndian.PutUint64(header[8:], id[1])
+	binary.LittleEndian.PutUint64(header[16:], uint64(empties))
+	binary.LittleEndian.PutUint32(header[24:], uint32(grace))
+	binary.LittleEndian.PutUint32(header[28:], uint32(recordSize))
+	binary.LittleEndian.PutUint32(header[32:], uint32(noteSize))
+	binary.LittleEndian.PutUint32(header[36:], checkOf(header))
+}
 
-func isSpare(id plans.ID) bool { return id[0] == 0 && id[1] <= 31 }
+// spareID names a bucket's spare record.
+var spareID = plans.ID{0, 1}

@@ -137,7 +137,7 @@ func (l *Ledger) Notes(s *Sweep, buckets int, visit func(table Table, id plans.I
 				if !ok {
 					break
 				}
-				if id := r.id(value); !isSpare(id) {
+				if id := r.id(value); !id.Is(spareID) {
 					visit(s.table, id, r.note(value))
 				}
 				at = r.end

@@ -16,7 +16,7 @@ const now = 1_800_000_000_000
 
 var (
 	minute   = plans.CounterOf(60, 0, false)
-	stranger = ledger.Ref{ID: plans.ID{7, 7}, Table: ledger.Unlisted, BillingDay: 1}
+	stranger = ledger.Ref{ID: plans.ID{7, 7}, Table: ledger.Unlisted}
 )
 
 func open(t *testing.T, store ledger.Store, fields string) (*ledger.Ledger, error) {

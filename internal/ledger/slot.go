@@ -2,7 +2,6 @@ package ledger
 
 import (
 	"encoding/binary"
-	"errors"
 
 	"planlimit/internal/usage"
 	"planlimit/plans"
@@ -12,8 +11,6 @@ import (
 type Ref struct {
 	ID    plans.ID
 	Table Table
-	// BillingDay is 1 to 31.
-	BillingDay uint8
 	// Assured gives the record room even in a full bucket: what the config lists always has it.
 	Assured bool
 }
@@ -58,7 +55,7 @@ func (l *Ledger) Fetch(slot *Slot, ref Ref) error {
 			slot.own = r
 			return nil
 		}
-		if id.Is(spareID(int(ref.BillingDay))) {
+		if id.Is(spareID) {
 			slot.spare = r
 		}
 		at = r.end
@@ -84,7 +81,7 @@ func (l *Ledger) Place(slot *Slot, now int64) {
 	}
 	live, all := 0, 0
 	for r := range slot.rows {
-		if !isSpare(r.id(slot.bucket)) {
+		if r.id(slot.bucket) != spareID {
 			all++
 			if !r.isDead(slot.bucket, now, false) {
 				live++
@@ -122,7 +119,7 @@ func (s *Slot) Load(now int64) error {
 func (l *Ledger) OpenSpare(slot *Slot, now int64) error {
 	// Fetch stops at the caller's own row, and may not have reached the spare.
 	for r := range slot.rows {
-		if r.id(slot.bucket) == spareID(int(slot.ref.BillingDay)) {
+		if r.id(slot.bucket) == spareID {
 			slot.spare = r
 		}
 	}
@@ -130,28 +127,6 @@ func (l *Ledger) OpenSpare(slot *Slot, now int64) error {
 	err := l.Open(slot, now)
 	slot.Shared = true
 	return err
-}
-
-// Salvage readies for Save a slot whose Fetch or Open failed with that error, with an empty record.
-// Rows that damage has made unreadable are lost. It returns any error other than damage.
-func (l *Ledger) Salvage(slot *Slot, cause error) error {
-	if !errors.Is(cause, usage.ErrDamaged) {
-		return cause
-	}
-	sound := 0
-	slot.own = row{}
-	for r := range slot.rows {
-		if sound = r.end; r.id(slot.bucket) == slot.ref.ID {
-			slot.own = r
-		}
-	}
-	if slot.own.exists() && slot.own.isNewer(slot.bucket) {
-		return usage.ErrNewer
-	}
-	slot.bucket = slot.bucket[:sound]
-	slot.Record.Clear()
-	slot.Note, slot.NoteUntil, slot.Shared, slot.Borrowed, slot.crowded = slot.Note[:0], 0, false, false, false
-	return nil
 }
 
 // rows yields the bucket's rows up to the first that is unsound.
@@ -174,13 +149,13 @@ func (l *Ledger) Save(slot *Slot, now int64) (bool, error) {
 	}
 	id, old := slot.ref.ID, slot.own
 	if slot.Shared {
-		id, old = spareID(int(slot.ref.BillingDay)), slot.spare
+		id, old = spareID, slot.spare
 	}
 	out := l.value[:0]
 	out = append(out, bucketFormat, 0, 0, 0, 0)
 	if old.exists() {
-		if old.start > firstRow || old.end < len(slot.bucket) {
-			out = append(append(out, slot.bucket[firstRow:old.start]...), slot.bucket[old.end:]...)
+		if old.start > firstRow {
+			out = append(out, slot.bucket[firstRow:old.start]...)
 		}
 	} else {
 		for r := range slot.rows {
@@ -191,6 +166,10 @@ func (l *Ledger) Save(slot *Slot, now int64) (bool, error) {
 	}
 	if slot.NoteUntil > now || !slot.Record.IsEmpty(now) {
 		out = appendRow(out, id, slot)
+	}
+	// A row keeps its place, or it could move behind damage that would hide it.
+	if old.exists() && old.end < len(slot.bucket) {
+		out = append(out, slot.bucket[old.end:]...)
 	}
 	binary.LittleEndian.PutUint32(out[1:], uint32(len(out)))
 	l.value = out

@@ -146,11 +146,25 @@ func (b *Books) giveBack(t *Ticket, set lineSet) bool {
 		return false
 	}
 	for i := range t.Lines {
-		if line := &t.Lines[i]; line.Refund > 0 && set.picks(&b.caller, line) {
+		if line := &t.Lines[i]; line.Refund > 0 && set.picks(&b.caller, line) && !b.spareHasMovedOn(t, line) {
 			b.tally(line.Counter).Adjust(line.Stamp, -line.Refund, b.now)
 		}
 	}
 	return true
+}
+
+// spareHasMovedOn reports whether the line was charged to a spare, in a month that has ended. The
+// spare may since have been made anew, with another caller's month that spans the stamp.
+func (b *Books) spareHasMovedOn(t *Ticket, line *Line) bool {
+	shared := t.AccountShared
+	if b.caller.InKeyRecord(line.Counter) {
+		shared = t.KeyShared
+	}
+	if !shared || line.Counter.Window() != plans.Month {
+		return false
+	}
+	_, end := usage.PeriodAt(plans.Month, line.Stamp, int(b.caller.BillingDay))
+	return end <= b.now
 }
 
 // Post enters changes that were decided elsewhere, whatever the limits. Those from before the

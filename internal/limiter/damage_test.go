@@ -1,6 +1,7 @@
 package limiter_test
 
 import (
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -91,6 +92,50 @@ func TestAnAdminResetClearsAnyDamage(t *testing.T) {
 			require.Equal(t, 10, p.admitted(11, spender, spentLimits...), "table %d, %s", table, how)
 		}
 	}
+}
+
+func TestAnAdminResetGivesNothingToTheNeighbours(t *testing.T) {
+	limits := []plans.Limit{per(sliding(minute), 1), perKey(sliding(minute), 1)}
+	for i, table := range bothTables {
+		p := newProxy(t, roomy)
+		for number := range 3 {
+			p.admit(neighbour(number, true), 1, limits[i])
+		}
+		name, sound := p.bucket(table)
+		before := p.entries()
+		for how, damaged := range damages(sound) {
+			for name, value := range before {
+				p.overwrite(name, value)
+			}
+			p.overwrite(name, damaged)
+			caller := neighbour(1, true)
+			if errors.Is(errors.Join(p.Reset(&caller), p.Admit(ticketFor(caller, 1, limits[i]))), usage.ErrNewer) {
+				continue
+			}
+			require.EqualValues(t, 1, p.used(caller, limits[i]), "table %d, %s", table, how)
+			for _, number := range []int{0, 2} {
+				ticket := ticketFor(neighbour(number, true), 1, limits[i])
+				require.True(t, p.Admit(ticket) != nil || ticket.Verdict == limiter.Refused, "table %d, %s, neighbour %d", table, how, number)
+			}
+		}
+	}
+}
+
+func TestHiddenRecordsAreRefusedUntilResetOrSurelyRunOut(t *testing.T) {
+	p, limit := newProxy(t, roomy), per(sliding(plans.MaxWindowDays*day), 1)
+	for number := range 3 {
+		p.admit(neighbour(number, false), 1, limit)
+	}
+	name, bucket := p.bucket(ledger.Accounts)
+	p.overwrite(name, bucket[:10])
+	p.reset(neighbour(0, false))
+	p.reset(neighbour(1, false))
+	p.now += plans.MaxWindowDays*day - 1
+	assert.Equal(t, 1, p.admitted(2, neighbour(0, false), limit))
+	assert.Equal(t, 1, p.admitted(2, neighbour(1, false), limit))
+	require.ErrorIs(t, p.Admit(ticketFor(neighbour(2, false), 1, limit)), usage.ErrDamaged)
+	p.now += 5 * day
+	assert.Equal(t, 1, p.admitted(2, neighbour(2, false), limit))
 }
 
 func TestAnOldResetExcusesNoDamageToAKey(t *testing.T) {

@@ -1,9 +1,6 @@
 package limiter
 
-import (
-	"planlimit/internal/ledger"
-	"planlimit/plans"
-)
+import "planlimit/internal/ledger"
 
 // Clock returns the time in Unix milliseconds.
 type Clock func() int64
@@ -169,11 +166,9 @@ func (l *Limiter) Reset(caller *Caller) error {
 			err = l.ledger.Open(&l.account, now)
 		}
 		if err != nil {
-			if err = l.ledger.Salvage(&l.account, err); err != nil {
+			if err = l.ledger.Salvage(&l.account, err, now); err != nil {
 				return err
 			}
-			// The damaged record no longer says how long its keys' usage lasts.
-			l.account.Record.HeldUntil = now + plans.Month.Millis()
 		}
 		l.books.Reset(now)
 		l.account.Record.HeldUntil = max(l.account.Record.HeldUntil, now+keySalvageTime)
@@ -207,7 +202,8 @@ func (l *Limiter) open(c *Caller, accountSpare, keySpare bool) (mustSave bool, e
 			keyErr = l.openSlot(&l.key, keySpare, now)
 		}
 		if keyErr != nil && now-l.account.Record.ResetAt < keySalvageTime {
-			keyErr = l.ledger.Salvage(&l.key, keyErr)
+			keyErr = l.ledger.Salvage(&l.key, keyErr, now)
+			l.key.Record.ResetAt = l.account.Record.ResetAt
 		}
 		if keyErr != nil {
 			return false, keyErr
@@ -217,7 +213,23 @@ func (l *Limiter) open(c *Caller, accountSpare, keySpare bool) (mustSave bool, e
 			l.key.Record.ResetAt = l.account.Record.ResetAt
 		}
 	}
-	return l.books.Open(c, now)
+	mustSave, err = l.books.Open(c, now)
+	if l.account.Borrowed {
+		fitMonths(&l.account, c, now)
+	}
+	if c.HasKey && l.key.Borrowed {
+		fitMonths(&l.key, c, now)
+	}
+	return mustSave, err
+}
+
+// fitMonths keeps a caller's month from ending with that of another who shared the spare.
+func fitMonths(slot *ledger.Slot, c *Caller, now int64) {
+	if slot.Shared {
+		slot.Record.StretchMonths(now, int(c.BillingDay))
+	} else {
+		slot.Record.AlignMonths(now, int(c.BillingDay))
+	}
 }
 
 func (l *Limiter) openSlot(slot *ledger.Slot, spare bool, now int64) error {

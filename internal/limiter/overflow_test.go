@@ -110,6 +110,62 @@ func TestNewcomersToAFullBucketShareOneAllowance(t *testing.T) {
 	assert.Equal(t, limiter.Refused, late.Verdict, "a record of its own starts as a copy of the spare")
 }
 
+func TestANewBillingDayEarnsNothingInOverflow(t *testing.T) {
+	for name, limit := range map[string]plans.Limit{"30 days": per(sliding(30*day), 3), "a month": per(plans.Month, 3)} {
+		p, caller := newProxy(t, 1), neighbour(5, false)
+		fillBucket(p, per(sliding(10*day), 1))
+		require.Equal(t, 3, p.admitted(4, caller, limit))
+		caller.BillingDay = 15
+		for _, at := range []string{"2027-01-10 12:00:00", "2027-01-15 00:00:00", "2027-01-31 23:59:59"} {
+			p.now = utc(at)
+			assert.Zero(t, p.admitted(1, caller, limit), "%s, at %s", name, at)
+		}
+		p.now = utc("2027-02-15 00:00:00")
+		assert.Equal(t, 3, p.admitted(4, caller, limit), name)
+	}
+}
+
+func TestARecordCopiedFromTheSpareKeepsToItsOwnBillingDay(t *testing.T) {
+	p, month := newProxy(t, 1), per(plans.Month, 3)
+	fillBucket(p, per(sliding(minute), 1))
+	midMonth := neighbour(5, false)
+	midMonth.BillingDay = 15
+	require.True(t, p.admit(midMonth, 1, month).AccountShared)
+	p.now += minute
+	require.Equal(t, 2, p.admitted(3, neighbour(6, false), month))
+	p.now = utc("2027-01-15 00:00:00")
+	assert.Zero(t, p.admitted(1, neighbour(6, false), month), "its month doesn't end with another's")
+	p.now = utc("2027-02-01 00:00:00")
+	assert.Equal(t, 3, p.admitted(4, neighbour(6, false), month))
+}
+
+func TestALateRefundStaysOutOfALaterSparesMonth(t *testing.T) {
+	p, month, midMonth := newProxy(t, 1), per(plans.Month, 3), neighbour(5, false)
+	p.now, midMonth.BillingDay = utc("2027-01-14 23:59:30"), 15
+	fillBucket(p, per(sliding(minute), 1))
+	receipt := p.admit(midMonth, 1, month)
+	p.now += minute
+	for number := range 5 {
+		p.admit(neighbour(10+number, false), 1, month)
+	}
+	require.Equal(t, 3, p.admitted(4, neighbour(6, false), month))
+	p.refund(receipt)
+	assert.Zero(t, p.admitted(1, neighbour(6, false), month))
+}
+
+func TestALateRefundStaysOutOfAMonthCopiedFromTheSpare(t *testing.T) {
+	p, month, midMonth := newProxy(t, 1), per(plans.Month, 3), neighbour(5, false)
+	p.now, midMonth.BillingDay = utc("2027-01-31 23:59:30"), 15
+	receipt := p.admit(neighbour(0, false), 1, month)
+	fillBucket(p, month)
+	require.True(t, p.admit(midMonth, 1, month).AccountShared)
+	p.now += minute
+	p.admit(neighbour(6, false), 1, month)
+	require.Equal(t, 2, p.admitted(3, neighbour(0, false), month))
+	p.refund(receipt)
+	assert.Zero(t, p.admitted(1, neighbour(0, false), month))
+}
+
 func TestMadeUpKeysFillABoundedStoreAndSpareTheAccounts(t *testing.T) {
 	const maxCallers = 400
 	p, limit := newProxy(t, maxCallers), per(sliding(hour), 5)

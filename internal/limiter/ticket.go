@@ -24,13 +24,13 @@ type Caller struct {
 
 // AccountRef names the account's record.
 func (c *Caller) AccountRef() ledger.Ref {
-	return ledger.Ref{ID: c.Account, Table: c.Table, BillingDay: c.BillingDay, Assured: c.AccountListed}
+	return ledger.Ref{ID: c.Account, Table: c.Table, Assured: c.AccountListed}
 }
 
 // KeyRef names the key's record. It depends on the account too, so that a key that moves leaves its usage behind.
 func (c *Caller) KeyRef() ledger.Ref {
 	id := plans.ID{c.Account[0] ^ c.Key[1], c.Account[1] ^ c.Key[0]}
-	return ledger.Ref{ID: id, Table: ledger.Keys, BillingDay: c.BillingDay, Assured: c.KeyListed}
+	return ledger.Ref{ID: id, Table: ledger.Keys, Assured: c.KeyListed}
 }
 
 // InKeyRecord reports whether the caller's usage of a counter is in the key's record.

@@ -43,6 +43,32 @@ func (r *Record) Advance(now int64, billingDay int) (pulledBack bool, err error)
 	return pulledBack, nil
 }
 
+// StretchMonths makes each present month last at least until the billing day after now.
+func (r *Record) StretchMonths(now int64, billingDay int) {
+	_, end := PeriodAt(plans.Month, now, billingDay)
+	for month := range r.months {
+		month.end = max(month.end, end)
+	}
+}
+
+// AlignMonths makes each present month end on a billing day, and no sooner than it did. It starts
+// no sooner than the last one, which keeps an earlier month's refunds out.
+func (r *Record) AlignMonths(now int64, billingDay int) {
+	start, _ := PeriodAt(plans.Month, now, billingDay)
+	for month := range r.months {
+		month.start = max(month.start, start)
+		_, month.end = PeriodAt(plans.Month, month.end-1, billingDay)
+	}
+}
+
+func (r *Record) months(yield func(present *period) bool) {
+	for i := range r.tallies {
+		if t := &r.tallies[i]; t.counter.Window() == plans.Month && !yield(&t.calendar.present) {
+			return
+		}
+	}
+}
+
 // Tally returns a counter's usage, which starts empty. The pointer is good until the next call.
 func (r *Record) Tally(counter plans.Counter, now int64, billingDay int) *Tally {
 	for i := range r.tallies {
