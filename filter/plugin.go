@@ -34,6 +34,7 @@ type plugin struct {
 
 	policy     *plans.Policy
 	classifier *classify.Classifier
+	records    *ledger.Ledger
 	// Exactly one of limiter and fleet is set.
 	limiter *limiter.Limiter
 	fleet   *fleet
@@ -71,17 +72,16 @@ func (p *plugin) start() error {
 	if p.policy, err = plans.Parse(config); err != nil {
 		return err
 	}
-	records, err := ledger.Open(sharedData{}, p.policy, newSecret())
-	if err != nil {
+	if p.records, err = ledger.Open(sharedData{}, p.policy, newSecret()); err != nil {
 		return err
 	}
 	p.classifier, p.writer = classify.New(p.policy), reply.NewWriter(p.policy)
 	p.metrics, p.accessLog, p.enforces = newMetrics(p.policy), newAccessLog(p.policy), enforces(p.policy)
 	if p.policy.Fleet == nil {
-		p.limiter, p.clock = limiter.New(records, wallClock), wallClock
+		p.limiter, p.clock = client.NewLoneLimiter(p.records, wallClock), wallClock
 		return proxywasm.SetTickPeriodMilliSeconds(tickMillis)
 	}
-	if p.fleet, err = newFleet(p.policy, records, p.metrics.prefix); err != nil {
+	if p.fleet, err = newFleet(p.policy, p.records, p.metrics.prefix); err != nil {
 		return err
 	}
 	p.clock = p.fleet.client.Now
@@ -112,6 +112,8 @@ func (p *plugin) OnTick() {
 	yieldToCollector()
 	if p.fleet != nil {
 		p.fleet.tick()
+	} else {
+		p.check(p.records.MarkAlone())
 	}
 	flushMetrics()
 }

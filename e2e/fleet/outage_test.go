@@ -182,6 +182,26 @@ func TestConfigEditsInMidCall(t *testing.T) {
 	}
 }
 
+func TestTurningFleetOnAndOffUnderLoadLosesNoCharge(t *testing.T) {
+	t.Parallel()
+	for _, mode := range []string{"exact", "fast"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			f := smallFleet(t)
+			alone, inFleet := "{"+roomy(0)+"}", f.config(roomy(0), hasty, `"mode": "`+mode+`"`)
+			f.listen(2, harness.Listener{Config: alone})
+			tr := f.startTraffic()
+			for _, config := range []string{inFleet, alone, inFleet} {
+				for _, site := range f.sites {
+					site.Edit(t, config)
+					tr.awaitMore(200)
+				}
+			}
+			f.awaitStored(tr.stop())
+		})
+	}
+}
+
 // leave sends requests that wait at a site, and returns when they do. They end with the context, or their listener.
 func (f *fleet) leave(ctx context.Context, site *harness.Site, count int) (left *sync.WaitGroup) {
 	left = new(sync.WaitGroup)

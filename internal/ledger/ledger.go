@@ -48,7 +48,7 @@ type Ledger struct {
 func Open(store Store, policy *plans.Policy, secret Secret) (*Ledger, error) {
 	l := &Ledger{store: store, prefix: "pl/" + policy.Name + "/"}
 	if policy.Fleet == nil {
-		if _, err := establish(store, l.EntryName(loneMark), nil); err != nil {
+		if err := l.MarkAlone(); err != nil {
 			return nil, err
 		}
 	}
@@ -73,10 +73,16 @@ func Open(store Store, policy *plans.Policy, secret Secret) (*Ledger, error) {
 
 const loneMark = "lone"
 
-// CountedAlone reports whether a config without `fleet` has used the ledger.
-func (l *Ledger) CountedAlone() bool {
+// MarkAlone tells configs with `fleet` that one without is still using the ledger.
+func (l *Ledger) MarkAlone() error {
+	_, err := l.store.Set(l.EntryName(loneMark), withCheck(nil), 0)
+	return err
+}
+
+// AloneMark changes with each MarkAlone, and is 0 if there has been none.
+func (l *Ledger) AloneMark() uint32 {
 	_, token, _ := l.store.Get(l.EntryName(loneMark))
-	return token != 0
+	return token
 }
 
 // EntryName names an entry of this limiter that is no bucket. The suffix is four ASCII letters:

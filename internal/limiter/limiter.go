@@ -14,8 +14,9 @@ type Journal interface {
 // Limiter decides requests against a ledger. It serves one goroutine; any number may share a store.
 // An error means that nothing was decided.
 type Limiter struct {
-	// Journal may be nil.
-	Journal Journal
+	// Journal may be nil. With NotedOnly it is told only of records that have a note.
+	Journal   Journal
+	NotedOnly bool
 
 	ledger       *ledger.Ledger
 	clock        Clock
@@ -255,7 +256,7 @@ func (t *Ticket) isShared(set lineSet) bool {
 
 func (l *Limiter) save(t *Ticket, set lineSet, what effect) (bool, error) {
 	slot := l.slotOf(set)
-	if l.Journal != nil {
+	if l.Journal != nil && (!l.NotedOnly || len(slot.Note) > 0) {
 		l.changes = t.appendChanges(l.changes[:0], set, what)
 		l.Journal.Saving(slot, &t.Caller, set == keyLines, l.changes, l.books.now)
 	}

@@ -70,8 +70,7 @@ type Client struct {
 	offset int64
 	// moved is the roster's, as of that offset.
 	moved int64
-	// inherits says that the ledger may hold usage from before `fleet` was turned on.
-	inherits bool
+	inheritance
 	health
 	membership
 	reporter
@@ -128,9 +127,8 @@ func (c *Client) Attach(root Root, settings *plans.Fleet, token string, records 
 	if _, err := c.readRoster(); err == nil && len(c.rosterRead) > 0 {
 		c.offset, c.moved = c.roster.offset, c.roster.moved
 	}
-	if !c.inherits && records.CountedAlone() {
-		c.inherits, c.resweep = true, true
-	}
+	c.watchLoneConfigs()
+	c.resweep = c.resweep || c.loneRuns
 	local := limiter.New(records, c.Now)
 	local.Journal = (*journal)(c)
 	return &Port{client: c, root: root, settings: settings, local: local}
@@ -156,7 +154,7 @@ type waiting struct {
 // ticket is the client's until then.
 func (p *Port) Perform(op limiter.Op, t *limiter.Ticket, waiter Waiter) (waits bool, err error) {
 	c := p.client
-	unheard := c.inherits && (op == limiter.Admit || op == limiter.Usage) && c.inherit(&t.Caller)
+	unheard := c.loneMark != 0 && (op == limiter.Admit || op == limiter.Usage) && c.inherit(&t.Caller)
 	switch {
 	case c.down || unheard || !p.asksService(op, t):
 		return false, p.performLocally(op, t, c.down)
@@ -234,6 +232,9 @@ func (p *Port) Tick() {
 	// Every config ticks, but one tick in a period is enough.
 	if now >= c.nextTick {
 		c.nextTick = now + TickMillis*3/4
+		if now >= c.nextWatch {
+			c.watchLoneConfigs()
+		}
 		c.keepMembership()
 		c.report(p.root, now)
 	}

@@ -23,9 +23,16 @@ func accountOf(caller *limiter.Caller) limiter.Caller {
 	return account
 }
 
+func recordOf(caller *limiter.Caller, isKey bool) limiter.Caller {
+	if isKey {
+		return *caller
+	}
+	return accountOf(caller)
+}
+
 // note is what lies beside a mirrored record.
 type note struct {
-	// heardAt is the store's time when the record was as last heard.
+	// heardAt is the store's time when the record was as last heard, or 0 if a lone config has changed it since.
 	heardAt int64
 	// unreported changes merge by stamp, so there are no more of them than entries in the record.
 	// The other fields are stored only while there are any.
@@ -116,9 +123,7 @@ func (j *journal) Saving(slot *ledger.Slot, caller *limiter.Caller, isKey bool, 
 	c.readNote(slot)
 	first := len(c.note.unreported) == 0 && len(changes) > 0
 	if first {
-		if c.note.record = *caller; !isKey {
-			c.note.record = accountOf(caller)
-		}
+		c.note.record = recordOf(caller, isKey)
 		c.list(c.note.record)
 		c.note.owner = c.id
 	}
@@ -193,7 +198,7 @@ func (c *Client) hear(record *limiter.Caller, stored []byte, at int64, reported 
 		if isStale || c.heard.Decode(stored) != nil {
 			return len(reported) > 0 && c.slot.Load(now) == nil
 		}
-		if mayBeSent && c.slot.Load(now) == nil && c.heard.ResetAt == c.slot.Record.ResetAt {
+		if (mayBeSent || c.isUninherited()) && c.slot.Load(now) == nil && c.heard.ResetAt == c.slot.Record.ResetAt {
 			return len(reported) > 0
 		}
 		c.slot.Record, c.heard, n.heardAt = c.heard, c.slot.Record, at
