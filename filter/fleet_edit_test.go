@@ -72,7 +72,7 @@ func TestWhatADrainingConfigChargesAfterFleetIsOnReachesTheStore(t *testing.T) {
 		f := startFleet(t, 1, 2, acme(plan, unlisted))
 		old := f.proxies[0]
 		f.expect(old, key("k1"), "200 9/10")
-		edited := &api{old.Proxy, old.Proxy.Load(acme(plan, unlisted, inFleet(mode, ""))), t}
+		edited := &api{old.Proxy, old.Load(acme(plan, unlisted, inFleet(mode, ""))), t}
 		f.clock.Advance(time.Minute)
 
 		f.expect(old, key("k1"), "200 8/10", "200 7/10")
