@@ -60,6 +60,22 @@ func TestRacingKeysKeepTheirOwnLimitAndTheAccounts(t *testing.T) {
 	})
 }
 
+func TestACalendarDayEndsAtMidnightUTC(t *testing.T) {
+	withConfig(t, acme(`{"calendar_day": 1}`), func(t *testing.T, site *harness.Site) {
+		const day = 24 * time.Hour
+		midnight := func() string { return strconv.FormatInt(time.Now().Truncate(day).Add(day).Unix(), 10) }
+		// Midnight may fall within the test, and give room for one more.
+		before := midnight()
+		assertCounted(t, site.Get(t, "/", k1), 200, 1, 0)
+		refusal := site.Get(t, "/", k1)
+		if midnight() != before {
+			refusal = site.Get(t, "/", k1)
+		}
+		assertCounted(t, refusal, 429, 1, 0)
+		assert.Equal(t, midnight(), refusal.Reset())
+	})
+}
+
 func TestWaitingAsToldIsEnough(t *testing.T) {
 	withConfig(t, acme(`{"2s": 1}`), func(t *testing.T, site *harness.Site) {
 		refusal := site.Get(t, "/", k1)
