@@ -201,6 +201,16 @@ func (f *fleet) awaitWaiting(site *harness.Site, count int) {
 	site.Envoy.AwaitStat(f.t, "http."+f.name+".downstream_rq_active", uint64(count))
 }
 
+// bothModes runs a test in each of a fleet's modes, side by side.
+func bothModes(t *testing.T, test func(t *testing.T, mode string)) {
+	for _, mode := range []string{"exact", "fast"} {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			test(t, mode)
+		})
+	}
+}
+
 const k1, k2 = "x-api-key: k1", "x-api-key: k2"
 
 // acme is the members of a config whose one account is on the plan "basic".

@@ -164,42 +164,36 @@ func TestRepliesThatAreLostCountOnce(t *testing.T) {
 
 func TestConfigEditsInMidCall(t *testing.T) {
 	t.Parallel()
-	for _, mode := range []string{"exact", "fast"} {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			f, setting := smallFleet(t), `"mode": "`+mode+`"`
-			relay := proctest.NewRelay(t, f.replicas[0].Address)
-			relay.Delay(30 * time.Millisecond)
-			f.route(relay.Address)
-			f.serve(2, roomy(0), hasty, setting)
-			tr := f.startTraffic()
-			for edit := range 6 {
-				f.sites[edit%2].Edit(t, f.config(roomy(1+edit), hasty, setting))
-				tr.awaitMore(40)
-			}
-			f.awaitStored(tr.stop())
-		})
-	}
+	bothModes(t, func(t *testing.T, mode string) {
+		f, setting := smallFleet(t), `"mode": "`+mode+`"`
+		relay := proctest.NewRelay(t, f.replicas[0].Address)
+		relay.Delay(30 * time.Millisecond)
+		f.route(relay.Address)
+		f.serve(2, roomy(0), hasty, setting)
+		tr := f.startTraffic()
+		for edit := range 6 {
+			f.sites[edit%2].Edit(t, f.config(roomy(1+edit), hasty, setting))
+			tr.awaitMore(40)
+		}
+		f.awaitStored(tr.stop())
+	})
 }
 
 func TestTurningFleetOnAndOffUnderLoadLosesNoCharge(t *testing.T) {
 	t.Parallel()
-	for _, mode := range []string{"exact", "fast"} {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			f := smallFleet(t)
-			alone, inFleet := "{"+roomy(0)+"}", f.config(roomy(0), hasty, `"mode": "`+mode+`"`)
-			f.listen(2, harness.Listener{Config: alone})
-			tr := f.startTraffic()
-			for _, config := range []string{inFleet, alone, inFleet} {
-				for _, site := range f.sites {
-					site.Edit(t, config)
-					tr.awaitMore(200)
-				}
+	bothModes(t, func(t *testing.T, mode string) {
+		f := smallFleet(t)
+		alone, inFleet := "{"+roomy(0)+"}", f.config(roomy(0), hasty, `"mode": "`+mode+`"`)
+		f.listen(2, harness.Listener{Config: alone})
+		tr := f.startTraffic()
+		for _, config := range []string{inFleet, alone, inFleet} {
+			for _, site := range f.sites {
+				site.Edit(t, config)
+				tr.awaitMore(200)
 			}
-			f.awaitStored(tr.stop())
-		})
-	}
+		}
+		f.awaitStored(tr.stop())
+	})
 }
 
 // leave sends requests that wait at a site, and returns when they do. They end with the context, or their listener.

@@ -43,54 +43,51 @@ func TestThreeProxiesAndTwoReplicasAdmitExactlyTheLimit(t *testing.T) {
 
 func TestEveryFeatureWorksAcrossProxies(t *testing.T) {
 	t.Parallel()
-	for _, mode := range []string{"exact", "fast"} {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			f := smallFleet(t)
-			f.serve(2, fmt.Sprintf(`
-				"plans": {"basic": {"hour": 20, "per_key": {"hour": 8}, "meters": {"search": {"hour": 1}}}, "trial": {"hour": 1}},
-				"accounts": {"acme": {"plan": "basic", "keys": ["k1", "k2"]}, "watched": {"plan": "trial", "mode": "shadow", "keys": ["k3"]}},
-				"routes": [{"prefix": "/search", "meters": {"search": 1}}, {"prefix": "/render", "cost": 5, "cost_header": "x-cost"}],
-				"refund": ["5xx"], "usage_path": "/usage", "admin": {"path": "/admin", "token": "sha256:%x"}`,
-				plans.DigestOf([]byte("admin-token"))), patient, `"mode": "`+mode+`"`)
-			a, b, admin := f.sites[0], f.sites[1], "authorization: Bearer admin-token"
-			// In fast mode a proxy learns of the other's requests a moment later.
-			expect := func(want string, got func() string) {
-				t.Helper()
-				if mode == "exact" {
-					require.Equal(t, want, got())
-				}
-				require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, want, got()) }, harness.Patience/4, 25*time.Millisecond)
+	bothModes(t, func(t *testing.T, mode string) {
+		f := smallFleet(t)
+		f.serve(2, fmt.Sprintf(`
+			"plans": {"basic": {"hour": 20, "per_key": {"hour": 8}, "meters": {"search": {"hour": 1}}}, "trial": {"hour": 1}},
+			"accounts": {"acme": {"plan": "basic", "keys": ["k1", "k2"]}, "watched": {"plan": "trial", "mode": "shadow", "keys": ["k3"]}},
+			"routes": [{"prefix": "/search", "meters": {"search": 1}}, {"prefix": "/render", "cost": 5, "cost_header": "x-cost"}],
+			"refund": ["5xx"], "usage_path": "/usage", "admin": {"path": "/admin", "token": "sha256:%x"}`,
+			plans.DigestOf([]byte("admin-token"))), patient, `"mode": "`+mode+`"`)
+		a, b, admin := f.sites[0], f.sites[1], "authorization: Bearer admin-token"
+		// In fast mode a proxy learns of the other's requests a moment later.
+		expect := func(want string, got func() string) {
+			t.Helper()
+			if mode == "exact" {
+				require.Equal(t, want, got())
 			}
-			used := func(site *harness.Site, target, header, rows string) func() string {
-				return func() string { return gjson.Get(site.Get(t, target, header).Body, "windows."+rows).Raw }
-			}
-			const whole, ofKey, ofMeter = `#(limit==20).used`, `#(scope=="per_key").used`, `#(scope=="meter:search").used`
+			require.EventuallyWithT(t, func(c *assert.CollectT) { assert.Equal(c, want, got()) }, harness.Patience/4, 25*time.Millisecond)
+		}
+		used := func(site *harness.Site, target, header, rows string) func() string {
+			return func() string { return gjson.Get(site.Get(t, target, header).Body, "windows."+rows).Raw }
+		}
+		const whole, ofKey, ofMeter = `#(limit==20).used`, `#(scope=="per_key").used`, `#(scope=="meter:search").used`
 
-			require.Equal(t, http.StatusOK, a.Get(t, "/search", k1).Status)
-			expect("1", used(b, "/usage", k2, ofMeter))
-			assert.Equal(t, http.StatusTooManyRequests, b.Get(t, "/search", k2).Status, "the meter")
+		require.Equal(t, http.StatusOK, a.Get(t, "/search", k1).Status)
+		expect("1", used(b, "/usage", k2, ofMeter))
+		assert.Equal(t, http.StatusTooManyRequests, b.Get(t, "/search", k2).Status, "the meter")
 
-			assert.Equal(t, "7", a.Get(t, "/", k1, "answer-status: 503").Remaining(), "a refund")
-			assert.Equal(t, "5", a.Get(t, "/render", k1, "answer-header: x-cost: 2").Remaining(), "a lower cost")
-			assert.Equal(t, "0", a.Get(t, "/render", k1).Remaining())
-			expect("8", used(b, "/usage", k1, ofKey))
-			assert.Equal(t, http.StatusTooManyRequests, b.Get(t, "/", k1).Status, "the key's limit")
-			assert.Equal(t, http.StatusOK, b.Get(t, "/", k2).Status)
-			expect("9", used(a, "/admin/accounts/acme", admin, whole))
+		assert.Equal(t, "7", a.Get(t, "/", k1, "answer-status: 503").Remaining(), "a refund")
+		assert.Equal(t, "5", a.Get(t, "/render", k1, "answer-header: x-cost: 2").Remaining(), "a lower cost")
+		assert.Equal(t, "0", a.Get(t, "/render", k1).Remaining())
+		expect("8", used(b, "/usage", k1, ofKey))
+		assert.Equal(t, http.StatusTooManyRequests, b.Get(t, "/", k1).Status, "the key's limit")
+		assert.Equal(t, http.StatusOK, b.Get(t, "/", k2).Status)
+		expect("9", used(a, "/admin/accounts/acme", admin, whole))
 
-			assert.Equal(t, http.StatusNoContent, b.Do(t, harness.Request{Method: http.MethodDelete, Target: "/admin/accounts/acme", Headers: []string{admin}}).Status)
-			expect("0", used(a, "/usage", k1, ofKey))
-			assert.Equal(t, "7", a.Get(t, "/", k1).Remaining())
+		assert.Equal(t, http.StatusNoContent, b.Do(t, harness.Request{Method: http.MethodDelete, Target: "/admin/accounts/acme", Headers: []string{admin}}).Status)
+		expect("0", used(a, "/usage", k1, ofKey))
+		assert.Equal(t, "7", a.Get(t, "/", k1).Remaining())
 
-			assert.Equal(t, http.StatusOK, a.Get(t, "/", "x-api-key: k3").Status)
-			expect("1", used(b, "/admin/accounts/watched", admin, "0.used"))
-			shadowed := b.Get(t, "/", "x-api-key: k3")
-			assert.Equal(t, http.StatusOK, shadowed.Status)
-			assert.Empty(t, shadowed.Limit())
-			b.AwaitMetric(t, "trial.hour.would_refuse", 1)
-		})
-	}
+		assert.Equal(t, http.StatusOK, a.Get(t, "/", "x-api-key: k3").Status)
+		expect("1", used(b, "/admin/accounts/watched", admin, "0.used"))
+		shadowed := b.Get(t, "/", "x-api-key: k3")
+		assert.Equal(t, http.StatusOK, shadowed.Status)
+		assert.Empty(t, shadowed.Limit())
+		b.AwaitMetric(t, "trial.hour.would_refuse", 1)
+	})
 }
 
 func TestFastProxiesEndUpRefusingTogether(t *testing.T) {

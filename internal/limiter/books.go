@@ -59,8 +59,15 @@ const (
 	everyLine = accountLines | keyLines
 )
 
+func setOf(caller *Caller, line *Line) lineSet {
+	if caller.InKeyRecord(line.Counter) {
+		return keyLines
+	}
+	return accountLines
+}
+
 func (set lineSet) picks(caller *Caller, line *Line) bool {
-	return set == everyLine || (set == keyLines) == caller.InKeyRecord(line.Counter)
+	return set == everyLine || set == setOf(caller, line)
 }
 
 // refuse sets the verdict, and if that is not Admitted, the whole answer.
@@ -156,11 +163,7 @@ func (b *Books) giveBack(t *Ticket, set lineSet) bool {
 // spareHasMovedOn reports whether the line was charged to a spare, in a month that has ended. The
 // spare may since have been made anew, with another caller's month that spans the stamp.
 func (b *Books) spareHasMovedOn(t *Ticket, line *Line) bool {
-	shared := t.AccountShared
-	if b.caller.InKeyRecord(line.Counter) {
-		shared = t.KeyShared
-	}
-	if !shared || line.Counter.Window() != plans.Month {
+	if !t.isShared(setOf(&b.caller, line)) || line.Counter.Window() != plans.Month {
 		return false
 	}
 	_, end := usage.PeriodAt(plans.Month, line.Stamp, int(b.caller.BillingDay))

@@ -83,9 +83,7 @@ func TestAnAdminResetClearsAnyDamage(t *testing.T) {
 			if looksNewer(damaged) {
 				continue
 			}
-			for name, value := range before {
-				p.overwrite(name, value)
-			}
+			p.restore(before)
 			p.overwrite(name, damaged)
 			p.reset(acme)
 			require.NoError(t, p.Usage(ticketFor(spender, 0, spentLimits...)), "table %d, %s", table, how)
@@ -104,9 +102,7 @@ func TestAnAdminResetGivesNothingToTheNeighbours(t *testing.T) {
 		name, sound := p.bucket(table)
 		before := p.entries()
 		for how, damaged := range damages(sound) {
-			for name, value := range before {
-				p.overwrite(name, value)
-			}
+			p.restore(before)
 			p.overwrite(name, damaged)
 			caller := neighbour(1, true)
 			if errors.Is(errors.Join(p.Reset(&caller), p.Admit(ticketFor(caller, 1, limits[i]))), usage.ErrNewer) {

@@ -222,3 +222,10 @@ func (p *proxy) overwrite(name string, value []byte) {
 	_, err := p.store.MemoryStore.Set([]byte(name), value, 0)
 	require.NoError(p.t, err)
 }
+
+// restore puts back what entries returned.
+func (p *proxy) restore(entries map[string][]byte) {
+	for name, value := range entries {
+		p.overwrite(name, value)
+	}
+}
